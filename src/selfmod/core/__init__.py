@@ -1,0 +1,1 @@
+"""Plain values that the other packages share. Nothing here does I/O."""

@@ -1,0 +1,33 @@
+"""The errors that selfmod raises. Each says what happened, to what, and what to do next."""
+
+
+class SelfmodError(Exception):
+    """The base of every error that selfmod raises on purpose."""
+
+
+class Refusal(SelfmodError):
+    """A change or call was turned down and nothing changed. The text is written for a model to act on."""
+
+
+class Conflict(Refusal):
+    """A file that the patch touches has changed since its author read it."""
+
+
+class ConfigError(SelfmodError):
+    """The owner's configuration or request is wrong."""
+
+
+class StoreError(SelfmodError):
+    """The store cannot be read or written."""
+
+
+class SandboxError(SelfmodError):
+    """The sandbox cannot start or prove itself, so no agent code runs."""
+
+
+class ModelError(SelfmodError):
+    """The model gave no reply, after whatever retries were worth making."""
+
+
+class ContextOverflow(ModelError):
+    """The request does not fit in the model's context."""

@@ -1,0 +1,86 @@
+"""The agent's tree, the patches that change it and the generations that record them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from difflib import unified_diff
+from typing import Literal, TypeAlias
+
+Author: TypeAlias = Literal["agent", "owner", "host"]
+Kind: TypeAlias = Literal["change", "revert", "rollback"]
+Edits: TypeAlias = Mapping[str, str | None]
+"""The new text of each path; None removes the file."""
+
+
+@dataclass(frozen=True)
+class Tree:
+    """The agent's files at one generation."""
+
+    generation: int = 0
+    files: Mapping[str, str] = field(default_factory=dict)
+
+    def edited(self, edits: Edits, generation: int | None = None) -> "Tree":
+        files = dict(self.files)
+        for path, text in edits.items():
+            if text is None:
+                files.pop(path, None)
+            else:
+                files[path] = text
+        return Tree(self.generation if generation is None else generation, files)
+
+    def edits_to(self, other: "Tree") -> dict[str, str | None]:
+        paths = sorted(self.files.keys() | other.files.keys())
+        return {path: other.files.get(path) for path in paths if self.files.get(path) != other.files.get(path)}
+
+
+@dataclass(frozen=True)
+class Patch:
+    """A proposed change. `base` is the generation that its author read; `call` the tool call that made it."""
+
+    edits: Edits
+    base: int
+    author: Author
+    reason: str
+    kind: Kind = "change"
+    user: str | None = None
+    run: str | None = None
+    call: str | None = None
+
+
+@dataclass(frozen=True)
+class Check:
+    """One thing that the gate tried on a file."""
+
+    path: str
+    name: str
+    passed: bool
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Generation:
+    generation: int
+    author: Author
+    kind: Kind
+    reason: str
+    time: datetime
+    paths: tuple[str, ...]
+    checks: tuple[Check, ...] = ()
+    user: str | None = None
+    run: str | None = None
+
+
+def diff(before: Mapping[str, str | None], after: Edits) -> str:
+    """The unified diff of the paths in `after`, in the form that `git apply` reads."""
+    lines: list[str] = []
+    for path, new in sorted(after.items()):
+        old = before.get(path)
+        names = ("/dev/null" if old is None else f"a/{path}", "/dev/null" if new is None else f"b/{path}")
+        lines += unified_diff(_lines(old), _lines(new), *names)
+    return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
+
+
+def _lines(text: str | None) -> list[str]:
+    # Not splitlines: it also splits at form feeds and U+2028, which diff tools keep inside a line.
+    *whole, last = (text or "").split("\n")
+    return [f"{line}\n" for line in whole] + ([last] if last else [])

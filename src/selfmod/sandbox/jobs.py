@@ -1,0 +1,64 @@
+"""What the host asks of a worker, and what it gets back."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from selfmod.core.messages import Json
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What a worker may touch. Only jobs with equal scopes ever share one.
+
+    `read` and `write` are real, absolute folders; `packages` are folders to import from.
+    """
+
+    agent: str
+    user: str
+    read: tuple[str, ...] = ()
+    write: tuple[str, ...] = ()
+    packages: tuple[str, ...] = ()
+    confined: bool = True
+    seconds: float = 30
+    memory_mb: int = 1024
+    output_bytes: int = 1_000_000
+
+
+@dataclass(frozen=True)
+class Code:
+    """The module `tools.<name>` and its function `entry`. `sources` holds it and every tool that it imports."""
+
+    name: str
+    entry: str
+    sources: Mapping[str, str]
+
+
+Fault: TypeAlias = Literal["load", "arguments", "exception", "timeout", "memory", "output", "crash"]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`value` is the result as JSON text. With a `fault`, `error` says what went wrong, for a model to read.
+
+    Whatever goes wrong while the module is imported is a `load` fault. `raised` names the classes of an
+    exception, most specific first.
+    """
+
+    value: str = "null"
+    printed: str = ""
+    fault: Fault | None = None
+    error: str = ""
+    raised: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class ExampleFailure:
+    """The example at `index` gave `got`: its output, its traceback, or how the worker ended."""
+
+    index: int
+    got: str
+
+
+HostCall: TypeAlias = Callable[[str, Json], Awaitable[Json]]
+"""Serves a request that agent code makes of the host, by name. It raises `Refusal` to turn one down."""
