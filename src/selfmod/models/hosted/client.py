@@ -1,0 +1,130 @@
+"""One attempt at a request, through pydantic-ai."""
+
+import asyncio
+import zlib
+from collections.abc import Sequence
+
+from pydantic_ai import messages as ai
+from pydantic_ai.direct import model_request_stream
+from pydantic_ai.models import ModelRequestParameters, StreamedResponse
+from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.settings import ModelSettings
+from pydantic_ai.tools import ToolDefinition
+
+from selfmod.core.errors import ModelError, SelfmodError
+from selfmod.core.events import Emit, Text
+from selfmod.core.messages import Reply, Request
+from selfmod.models.hosted import providers
+from selfmod.models.hosted.endpoint import public_url
+from selfmod.models.hosted.failures import Failures
+from selfmod.models.hosted.history import History, Memo, encodable
+from selfmod.models.hosted.patience import Patience
+from selfmod.models.hosted.replies import read_reply
+from selfmod.models.hosted.schemas import definition
+from selfmod.models.hosted.spec import Spec
+
+_NO_TOOL = ToolDefinition(name="no_tool", description="No tool is available.", strict=False)
+
+
+class Client:
+    """A model with its HTTP client. Making one is slow, but connects to nothing."""
+
+    def __init__(self, name: str, spec: Spec, patience: Patience) -> None:
+        self._name = name
+        self._patience = patience
+        self._model = model = providers.build_model(spec)
+        self._settings = providers.settings(spec, model, patience)
+        self.window = providers.window(spec, model)
+        url = model.base_url or ""
+        self._failures = Failures(spec, url, providers.key_variables(spec), providers.if_missing(spec, model))
+        # Signatures hold only where they were made, so the address is part of the maker's identity.
+        self._maker = f"{spec.id}@{zlib.crc32(public_url(url).encode()):08x}"
+        self._history = History(self._maker, model.system)
+        self._definition = Memo(definition)
+
+    async def ask(self, request: Request, emit: Emit) -> Reply:
+        """Raises `Transient` if another attempt may succeed."""
+        history = self._history(request.messages)
+        tools = [self._definition(tool) for tool in request.tools]
+        settings = self._settings.copy()
+        if self._model.system == "anthropic":
+            self._suit_anthropic(history, tools, settings)
+        system = [ai.InstructionPart(encodable(request.system))] if request.system.strip() else []
+        parameters = ModelRequestParameters(function_tools=tools, instruction_parts=system)
+        deadline = asyncio.timeout(self._patience.deadline)
+        try:
+            async with (
+                deadline,
+                model_request_stream(
+                    self._model,
+                    history,
+                    model_settings=settings,
+                    model_request_parameters=parameters,
+                    instrument=False,
+                ) as stream,
+            ):
+                await self._relay(stream, emit)
+        except SelfmodError:
+            raise
+        except Exception as error:
+            if deadline.expired():
+                raise ModelError(
+                    f"{self._name} had not finished after {self._patience.deadline:g} seconds. Ask for less."
+                ) from None
+            # The cause is left out because it can quote the key.
+            raise self._failures.explain(error) from None
+        chat_completions = isinstance(self._model, OpenAIChatModel)
+        return read_reply(stream.get(), self._name, self._maker, chat_completions=chat_completions)
+
+    async def close(self) -> None:
+        # Leaving the model's context is the public way to close the HTTP client that it made.
+        async with self._model:
+            pass
+
+    async def _relay(self, stream: StreamedResponse, emit: Emit) -> None:
+        size = 0
+        async for event in stream:
+            piece: object
+            if isinstance(event, ai.PartStartEvent):
+                piece = event.part
+            elif isinstance(event, ai.PartDeltaEvent):
+                piece = event.delta
+            else:
+                continue
+            content = _content(piece)
+            size += len(content) or 1
+            if size > self._patience.max_characters:
+                raise ModelError(
+                    f"{self._name} wrote more than {self._patience.max_characters:,} characters without "
+                    "finishing. Ask for less, or use another model."
+                )
+            if content and isinstance(piece, ai.TextPart | ai.TextPartDelta):
+                emit(Text(content))
+
+    def _suit_anthropic(
+        self, history: Sequence[ai.ModelMessage], tools: list[ToolDefinition], settings: ModelSettings
+    ) -> None:
+        replies = [message for message in history if isinstance(message, ai.ModelResponse)]
+        # A history with calls needs a list of tools, even when none may be used.
+        if not tools and any(reply.tool_calls for reply in replies):
+            tools.append(_NO_TOOL)
+            settings["tool_choice"] = "none"
+        # With a thinking budget, an unfinished turn must open with thinking. One that another model began
+        # does not, so it is finished without.
+        if "thinking" in settings and not self._model.profile.get("anthropic_supports_adaptive_thinking"):
+            opening = None
+            while replies and replies[-1].tool_calls:
+                opening = replies.pop()
+            if opening and not isinstance(opening.parts[0], ai.ThinkingPart):
+                del settings["thinking"]
+
+
+def _content(piece: object) -> str:
+    match piece:
+        case ai.TextPart(content=content) | ai.ThinkingPart(content=content):
+            return content
+        case ai.TextPartDelta(content_delta=delta) | ai.ThinkingPartDelta(content_delta=delta):
+            return delta or ""
+        case ai.ToolCallPart(args=arguments) | ai.ToolCallPartDelta(args_delta=arguments):
+            return str(arguments or "")
+    return ""

@@ -1,0 +1,61 @@
+"""A hosted model: set-up on first use, and the one layer of retries."""
+
+import asyncio
+import os
+from typing import TYPE_CHECKING
+
+from selfmod.core.errors import ModelError
+from selfmod.core.events import Emit, Retrying
+from selfmod.core.messages import Reply, Request
+from selfmod.models.hosted.patience import Patience, Transient
+from selfmod.models.hosted.spec import parse_spec
+
+if TYPE_CHECKING:
+    from selfmod.models.hosted.client import Client
+
+
+class HostedModel:
+    """The model that `spec` names. Its key and address are read from the environment on first use."""
+
+    def __init__(self, spec: str, patience: Patience | None = None) -> None:
+        self.name = spec
+        self._spec = parse_spec(spec)
+        self._patience = patience or Patience()
+        self._client: Client | None = None
+        self._opening = asyncio.Lock()
+
+    async def context_window(self, emit: Emit) -> int:
+        return (await self._open()).window
+
+    async def reply(self, request: Request, emit: Emit) -> Reply:
+        client = await self._open()
+        retries_made = 0
+        while True:
+            try:
+                return await client.ask(request, emit)
+            except Transient as failure:
+                wait = self._patience.wait(failure, retries_made)
+                if wait is None:
+                    raise ModelError(f"{failure} Gave up after attempt {retries_made + 1}.") from None
+                emit(Retrying(str(failure)))
+            await asyncio.sleep(wait)
+            retries_made += 1
+
+    async def close(self) -> None:
+        async with self._opening:
+            client, self._client = self._client, None
+        if client is not None:
+            await client.close()
+
+    async def _open(self) -> "Client":
+        async with self._opening:
+            if self._client is None:
+                os.environ.setdefault("PYDANTIC_AI_NO_VERSION_CHECK", "1")
+                self._client = await asyncio.to_thread(self._make_client)
+            return self._client
+
+    def _make_client(self) -> "Client":
+        """Runs in a thread, because the imports take seconds."""
+        from selfmod.models.hosted.client import Client
+
+        return Client(self.name, self._spec, self._patience)

@@ -1,0 +1,140 @@
+"""Builds the pydantic-ai model for a spec, and the settings that its requests carry."""
+
+import os
+import re
+import warnings
+from difflib import get_close_matches
+from typing import Any, cast
+
+from openai import Omit
+from pydantic_ai.exceptions import DeprecatedModelWarning, UserError
+from pydantic_ai.models import Model, infer_model, known_model_names
+from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
+from pydantic_ai.providers import Provider, infer_provider, infer_provider_class
+from pydantic_ai.providers.ollama import OllamaProvider
+from pydantic_ai.providers.openai import OpenAIProvider
+from pydantic_ai.settings import ModelSettings
+
+from selfmod.core.errors import ModelError
+from selfmod.models.hosted.endpoint import OPENAI, check_url, ollama_url, ollama_window
+from selfmod.models.hosted.patience import Patience
+from selfmod.models.hosted.spec import Spec
+
+DEFAULT_WINDOW = 32_768
+
+
+def build_model(spec: Spec) -> Model:
+    check_url(spec.provider, os.environ)
+    try:
+        _check_keys(spec)
+        model = infer_model(spec.id, _provider)
+    except ImportError as error:
+        raise ModelError(f"{spec.id} needs a package that is not installed. {error}") from None
+    except UserError as error:
+        # The library's advice goes on to constructor arguments, which our users cannot pass.
+        if variable := re.search(r"`([A-Z][A-Z0-9_]+)`", error.message):
+            raise ModelError(f"{spec.id} needs the environment variable {variable[1]}. Set it.") from None
+        raise ModelError(f"{spec.id} cannot be used: {error.message}") from None
+    if isinstance(model, OpenAIChatModel):
+        _skip_transform(model.client.chat.completions, "messages", "tools")
+    elif isinstance(model, OpenAIResponsesModel):
+        _skip_transform(model.client.responses, "input", "tools")
+    # Both warnings address a programmer. A retirement is explained when the provider refuses the model, and
+    # outdated thinking is routine for an agent that changes its own prompt and tools.
+    warnings.simplefilter("ignore", DeprecatedModelWarning)
+    warnings.filterwarnings("ignore", ".* rejected a replayed thinking block")
+    return model
+
+
+def key_variables(spec: Spec) -> tuple[str, ...]:
+    try:
+        declared = infer_provider_class(spec.provider).credential_env_vars
+    except ValueError:
+        raise ModelError(_unknown_provider(spec)) from None
+    return declared or (f"{spec.provider.upper().replace('-', '_')}_API_KEY",)
+
+
+def window(spec: Spec, model: Model) -> int:
+    if spec.provider == "ollama":
+        return ollama_window(os.environ)
+    return model.context_window or DEFAULT_WINDOW
+
+
+def if_missing(spec: Spec, model: Model) -> str:
+    """What else to say if the provider does not have the model."""
+    if spec.provider == "ollama":
+        return f" To fetch it, run: ollama pull {spec.model}"
+    if (deprecation := model.profile.get("deprecation")) and deprecation.replacement:
+        return f" Its provider has deprecated it in favour of {deprecation.replacement}."
+    return ""
+
+
+def settings(spec: Spec, model: Model, patience: Patience) -> ModelSettings:
+    chosen: dict[str, Any] = {"cache": True, "timeout": patience.silence}
+    # Retrying is ours. The `max_retries` setting would copy the client for each request, so it comes second.
+    if hasattr(client := getattr(model, "client", None), "max_retries"):
+        cast(Any, client).max_retries = 0
+    else:
+        chosen["max_retries"] = 0
+    if isinstance(model, OpenAIResponsesModel):
+        chosen["openai_store"] = False
+    if spec.effort:
+        # pydantic-ai drops `thinking` for a model that it does not know, as most on private servers are.
+        unknown = isinstance(model, OpenAIChatModel) and not (
+            model.profile.get("supports_thinking") or model.context_window
+        )
+        chosen["openai_reasoning_effort" if unknown else "thinking"] = spec.effort
+    return cast(ModelSettings, chosen)
+
+
+def _provider(name: str) -> Provider[Any]:
+    if name == "ollama":
+        return OllamaProvider(base_url=ollama_url(os.environ))
+    if name in OPENAI:
+        # Spelled out so that a variable that is set but empty counts as unset.
+        url, key = os.environ.get("OPENAI_BASE_URL"), os.environ.get("OPENAI_API_KEY")
+        if not (url or key):
+            raise UserError("Set `OPENAI_API_KEY`.")
+        return OpenAIProvider(base_url=url or "https://api.openai.com/v1", api_key=key or "api-key-not-set")
+    return infer_provider(name)
+
+
+def _check_keys(spec: Spec) -> None:
+    for variable in key_variables(spec):
+        if not re.fullmatch(r"[!-~]*", os.environ.get(variable, "")):
+            raise ModelError(
+                f"{variable} holds a space, a line break or a character outside ASCII. Set it to the key alone."
+            )
+
+
+def _unknown_provider(spec: Spec) -> str:
+    known = {name.partition(":")[0] for name in known_model_names()} | {
+        *OPENAI,
+        "ollama",
+        "openrouter",
+        "local",
+    }
+    if nearest := get_close_matches(spec.provider.lower(), known, n=1, cutoff=0.7):
+        return f"There is no provider {spec.provider!r}. Did you mean {nearest[0]}:{spec.model}?"
+    return (
+        f"There is no provider {spec.provider!r}. Use one that pydantic-ai knows, such as openai, anthropic "
+        "or ollama, or local:<Hugging Face id or folder>."
+    )
+
+
+def _skip_transform(resource: Any, *bulky: str) -> None:
+    """Send the bulky parameters through `extra_body`, which the OpenAI SDK passes on as it is.
+
+    It walks each ordinary parameter against its type annotations, which changes nothing in plain JSON and
+    is most of what a long history costs.
+    """
+    create = resource.create
+
+    def create_directly(**parameters: Any) -> Any:
+        moved = {
+            name: parameters[name] for name in bulky if not isinstance(parameters.get(name, Omit()), Omit)
+        }
+        extra_body = moved | (parameters.get("extra_body") or {})
+        return create(**parameters | {name: [] for name in moved} | {"extra_body": extra_body})
+
+    resource.create = create_directly
