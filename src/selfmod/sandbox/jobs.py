@@ -27,7 +27,7 @@ class Scope:
 
 @dataclass(frozen=True)
 class Code:
-    """The module `tools.<name>` and its function `entry`. `sources` holds it and every tool that it imports."""
+    """The module `tools.<name>` and its function `entry`. `sources` holds it and each tool it imports."""
 
     name: str
     entry: str

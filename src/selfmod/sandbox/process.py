@@ -1,0 +1,219 @@
+"""The host's handle on one worker process: its channel, what it prints, and how it ends."""
+
+import asyncio
+import json
+import os
+import signal
+import socket
+from collections.abc import Mapping
+from contextlib import suppress
+
+from selfmod.core.errors import Refusal, SandboxError
+from selfmod.core.messages import Json
+from selfmod.sandbox import untrusted
+from selfmod.sandbox.guest import wire
+from selfmod.sandbox.jobs import Fault, Scope
+from selfmod.sandbox.parent import START_SECONDS, ForkParent
+
+_PRINTED_BYTES = 8_000  # kept from each end of what a job prints
+_PAUSE_AFTER_SECONDS = 0.05
+
+
+class Fatal(Exception):
+    """The job cannot go on, and its process must end."""
+
+    def __init__(self, fault: Fault, error: str) -> None:
+        self.fault: Fault = fault
+        self.error = error
+
+    @classmethod
+    def garbled(cls, what: object) -> "Fatal":
+        return cls(
+            "crash",
+            f"The worker sent the host an invalid message ({str(what)[:200]}). "
+            "Do not write to descriptors that the code did not open.",
+        )
+
+
+def setup_of(scope: Scope) -> bytes:
+    """The part of a scope that is fixed when a process starts."""
+    fields = ("read", "write", "packages", "confined", "memory_mb")
+    return json.dumps({name: getattr(scope, name) for name in fields}).encode()
+
+
+class Process:
+    """Forked when made, so that a spare confines itself while the host does other things."""
+
+    def __init__(self, parent: ForkParent, scope: Scope) -> None:
+        self.scope = scope
+        self.sources: dict[str, str] = {}
+        self.loaded: dict[str, dict[str, str]] = {}
+        self.jobs = 0
+        self.spent = False
+        self._parent = parent
+        self._loop = asyncio.get_running_loop()
+        self._reader = asyncio.StreamReader(limit=1 << 18)
+        self._writer: asyncio.StreamWriter | None = None
+        self._status: asyncio.Future[str] | None = None
+        self._pause_timer: asyncio.TimerHandle | None = None
+        self._paused = False
+        self._printed = bytearray()
+        self._printed_size = 0
+
+        self._socket, channel = socket.socketpair()
+        with channel:
+            try:
+                self._output, output = os.pipe()
+            except OSError:
+                self._socket.close()
+                raise
+            self._number = parent.fork(channel.fileno(), output)
+            os.close(output)
+        os.set_blocking(self._output, False)
+        self._socket.settimeout(5)
+        with suppress(OSError):  # `start` reports a worker that is gone
+            self._socket.sendall(wire.frame(setup_of(scope)))
+
+    @property
+    def usable(self) -> bool:
+        broken = self._status or self._reader.at_eof() or self._reader.exception()
+        return not (self.spent or broken) and self._parent.alive
+
+    def remember(self, sources: Mapping[str, str]) -> None:
+        """Note what the worker now holds. A changed source may make it import any module again."""
+        if any(self.sources.get(name, text) != text for name, text in sources.items()):
+            self.loaded.clear()
+        self.sources.update(sources)
+
+    async def start(self) -> None:
+        """Wait until the worker has confined itself. No agent code has run in it yet."""
+        try:
+            protocol = asyncio.StreamReaderProtocol(self._reader)
+            transport, _ = await self._loop.create_unix_connection(lambda: protocol, sock=self._socket)
+            self._writer = asyncio.StreamWriter(transport, protocol, self._reader, self._loop)
+            self._loop.add_reader(self._output, self._read_output)
+            hello = await self.exchange(None, START_SECONDS)
+            if "refused" in hello:
+                raise Refusal(hello["refused"])
+            if "failed" in hello:
+                raise SandboxError(
+                    f"A worker could not confine itself: {hello['failed']}. On Linux the sandbox needs "
+                    "libseccomp (Debian's libseccomp2) and a kernel or container that permits seccomp."
+                )
+        except BaseException:
+            self.end()
+            raise
+
+    async def exchange(self, body: bytes | None, seconds: float) -> dict[str, Json]:
+        """Send a message and wait for the next one from the worker. Raises `Fatal`."""
+        assert self._writer is not None
+        try:
+            async with asyncio.timeout(seconds):
+                if body is not None:
+                    self._writer.write(wire.frame(body))
+                    await self._writer.drain()
+                mark, size = wire.HEADER.unpack(await self._reader.readexactly(wire.HEADER.size))
+                if mark != wire.MARK:
+                    raise ValueError("stray bytes")
+                # A result is JSON inside JSON, which at worst doubles it.
+                if size > max(wire.MAX_REQUEST_BYTES, 2 * self.scope.output_bytes + 100_000):
+                    raise Fatal("output", f"The worker sent a message of {size:,} bytes. Send less.")
+                return untrusted.message(await self._reader.readexactly(size))
+        except TimeoutError:
+            raise Fatal(
+                "timeout",
+                f"The code was stopped after {self.scope.seconds:g} seconds. "
+                "Look for an endless loop or a long wait, or do less in one call.",
+            ) from None
+        except (asyncio.IncompleteReadError, OSError):
+            status = self.end()
+            await asyncio.wait([status], timeout=5)
+            raise Fatal("crash", _how_it_ended(status.result() if status.done() else "")) from None
+        except ValueError as error:
+            raise Fatal.garbled(error) from None
+
+    def take_printed(self) -> str:
+        """Return what was printed since the last time."""
+        self._drain()
+        printed, size = self._printed, self._printed_size
+        if size > len(printed):
+            printed[_PRINTED_BYTES:_PRINTED_BYTES] = b" [... %d left out ...] " % (size - len(printed))
+        self._printed, self._printed_size = bytearray(), 0
+        return printed.decode(errors="replace")
+
+    def check_output(self) -> None:
+        """Raise `Fatal` if the job has printed too much."""
+        self._drain()
+        if isinstance(error := self._reader.exception(), Fatal):
+            raise error
+
+    def rest(self) -> None:
+        """Stop the process shortly, unless another job comes: its word that it is idle proves nothing."""
+        if self._status is None:
+            self._pause_timer = self._loop.call_later(_PAUSE_AFTER_SECONDS, self._pause)
+
+    def wake(self) -> None:
+        if self._pause_timer:
+            self._pause_timer.cancel()
+        if self._paused:
+            self._paused = False
+            self._parent.order(wire.RESUME, self._number)
+
+    def end(self) -> asyncio.Future[str]:
+        """Kill the process, without waiting. The future gets its exit status."""
+        if self._status is None:
+            self._drain()
+            self._status = self._parent.end(self._number)
+            if self._pause_timer:
+                self._pause_timer.cancel()
+            self._loop.remove_reader(self._output)
+            os.close(self._output)
+            if self._writer:
+                self._writer.transport.abort()
+            else:
+                self._socket.close()
+        return self._status
+
+    def _pause(self) -> None:
+        self._paused = True
+        self._parent.order(wire.PAUSE, self._number)
+
+    def _drain(self) -> None:
+        while self._status is None and self._read_output():
+            pass
+
+    def _read_output(self) -> bool:
+        """Read once from the output pipe, and say whether there may be more to read."""
+        try:
+            data = os.read(self._output, 1 << 16)
+        except BlockingIOError:
+            return False
+        self._printed += data
+        self._printed_size += len(data)
+        del self._printed[_PRINTED_BYTES:-_PRINTED_BYTES]
+        if self._printed_size > (limit := self.scope.output_bytes):
+            self._reader.set_exception(
+                Fatal("output", f"The code printed more than {limit:,} bytes. Print less.")
+            )
+        elif data:
+            return True
+        self.spent = True
+        self._loop.remove_reader(self._output)
+        return False
+
+
+def _how_it_ended(status: str) -> str:
+    if not status:
+        return "The worker ended because the sandbox's parent process did. Try again."
+    code = int(status)
+    if code in (-signal.SIGKILL, wire.CHANNEL_LOST):
+        return (
+            "The worker closed its channel to the host, or was killed. "
+            "Do not close descriptors that the code did not open."
+        )
+    if code < 0:
+        return (
+            f"The worker crashed: {signal.strsignal(-code)} (signal {-code}). "
+            "Look for very deep recursion, or a misuse of ctypes or signals."
+        )
+    return f"The worker exited with status {code} before it answered. Return a value or raise; do not exit."
