@@ -1,0 +1,49 @@
+"""The words that the user reads."""
+
+import re
+
+from selfmod.core.events import Text
+from selfmod.core.messages import Request
+from selfmod.models.embedded import prompts, values
+from selfmod.models.embedded.asker import Asker
+from selfmod.models.embedded.engine import Prompt
+from selfmod.models.embedded.history import chat_turns, system_turns
+
+_CHAT_TOKENS = 1024
+_SENTENCE_TOKENS = 80
+_LONGEST_IN_A_SENTENCE = 300
+
+
+def say(asker: Asker, text: str) -> str:
+    asker.emit(Text(text))
+    return text
+
+
+async def chat(asker: Asker, request: Request) -> str:
+    prompt = Prompt(chat_turns(request), max_tokens=_CHAT_TOKENS)
+    reply = await asker.ask(prompt, lambda piece: asker.emit(Text(piece)))
+    return reply.text if reply.whole else reply.text + say(asker, prompts.CUT_SHORT)
+
+
+async def report(asker: Asker, request: Request, task: str, result: str) -> str:
+    """Say a computed result. The model words a sentence around a slot, so it cannot miscopy the value."""
+    if result in ("true", "false"):
+        return say(asker, prompts.YES if result == "true" else prompts.NO)
+    if "\n" in result or len(result) > _LONGEST_IN_A_SENTENCE:
+        return say(asker, result)
+    question = prompts.WORD_REQUEST.format(task=task)
+    turns = [*system_turns(request), *prompts.WORD_EXAMPLES, ("user", question)]
+    sentence = await asker.ask(Prompt(turns, stop=["\n"], max_tokens=_SENTENCE_TOKENS))
+    usable = sentence.whole and is_faithful(sentence.text, task)
+    return say(asker, sentence.text.strip().replace(prompts.RESULT_SLOT, result) if usable else result)
+
+
+def is_faithful(sentence: str, task: str) -> bool:
+    """Whether the sentence has its slot, and states no number or quotation that the task does not."""
+    rest = sentence.replace(prompts.RESULT_SLOT, "")
+    return (
+        sentence.count(prompts.RESULT_SLOT) == 1
+        and re.search(rf"\b{prompts.RESULT_SLOT}\b", sentence) is not None
+        and set(values.numbers(rest)) <= set(values.numbers(task))
+        and all(quote.rstrip(".,") in task for quote in values.quoted(rest))
+    )

@@ -1,0 +1,143 @@
+"""Everything that the embedded model is told, and the few sentences that are said in its name.
+
+The worked examples teach form only. Their subjects are kept away from what the benchmark asks.
+"""
+
+from selfmod.models.embedded.engine import Turn
+
+
+def _lesson(system: str, *examples: tuple[str, str]) -> tuple[Turn, ...]:
+    turns: list[Turn] = [("system", system)]
+    for question, answer in examples:
+        turns += [("user", question), ("assistant", answer)]
+    return tuple(turns)
+
+
+TALK, COMPUTE, ACT = "talk", "compute", "assist"
+ROUTE_OPENING = "Kind:"
+ROUTE_MESSAGE = "Message: {task}"
+ROUTE = _lesson(
+    "Classify each message.\n"
+    f"{TALK}: small talk, general knowledge, advice, writing\n"
+    f"{COMPUTE}: anything that a Python function can work out from given numbers, dates or strings\n"
+    f"{ACT}: needs files, memory, settings, tools or live data",
+    *(
+        (ROUTE_MESSAGE.format(task=task), f"{ROUTE_OPENING} {kind}")
+        for task, kind in [
+            ("Hi, how are you?", TALK),
+            ("What is 15% of 2480?", COMPUTE),
+            ("Is my parcel on its way?", ACT),
+            ('Put a dash between the characters of "ab1".', COMPUTE),
+            ("Who won the World Cup in 1998?", TALK),
+            ("Note that I am vegan.", ACT),
+            ("Which is the middle one of 9, 4 and 6?", COMPUTE),
+        ]
+    ),
+)
+
+NO_TOOL = "none"
+PICK_OPENING = "The best tool for this request is:"
+PICK_REQUEST = f"Tools:\n{{menu}}\n{NO_TOOL}: No tool fits.\n\nRequest: {{task}}\n\nWhich tool is best?"
+
+CODE_OPENING = "```python\ndef"
+WRITE = _lesson(
+    "You are an expert Python programmer. Solve each task with one short, correct function. "
+    "Use the standard library. The values in the task are its arguments. Pass dates as YYYY-MM-DD.",
+    (
+        "What is the median of 12, 7.5 and 31?",
+        '''```python
+def median(numbers: list[float]) -> float:
+    """Return the median of a list of numbers."""
+    import statistics
+    return statistics.median(numbers)
+
+print(median([12, 7.5, 31]))
+```''',
+    ),
+    (
+        "What do 14 tickets cost at 8.25 each?",
+        '''```python
+def total_cost(quantity: int, price: float) -> float:
+    """Return the cost of a quantity of items at a price."""
+    return quantity * price
+
+print(total_cost(14, 8.25))
+```''',
+    ),
+    (
+        'Give me the file extension of "notes/My plan.txt".',
+        '''```python
+def file_extension(path: str) -> str:
+    """Return the extension of a file path."""
+    import os
+    return os.path.splitext(path)[1]
+
+print(file_extension("notes/My plan.txt"))
+```''',
+    ),
+    (
+        "How many ways can 3 dice add up to 11?",
+        '''```python
+def count_dice_rolls(dice: int, total: int) -> int:
+    """Count the rolls of some dice that add up to a total."""
+    from itertools import product
+    count = 0
+    for roll in product(range(1, 7), repeat=dice):
+        if sum(roll) == total:
+            count += 1
+    return count
+
+print(count_dice_rolls(3, 11))
+```''',
+    ),
+)
+WRITE_AGAIN = "{task}\nAn earlier attempt failed, so try another way. {problem}"
+NO_RESULT = "The function returned nothing."
+
+RESULT_SLOT = "RESULT"
+WORD_REQUEST = f"{{task}}\nThe answer is {RESULT_SLOT}. Say so in one sentence."
+WORD_EXAMPLES = _lesson(
+    "",
+    (WORD_REQUEST.format(task="How much is 15% of 2480?"), f"15% of 2480 is {RESULT_SLOT}."),
+)[1:]
+
+REWRITE_REQUEST = "Question: {question}\nAnswer: {answer}\nFollow-up: {task}"
+REWRITE_OPENING = "Full follow-up:"
+REWRITE = _lesson(
+    "Rewrite the follow-up so that it can be understood alone.",
+    *(
+        (REWRITE_REQUEST.format(question=question, answer=answer, task=task), f"{REWRITE_OPENING} {full}")
+        for question, answer, task, full in [
+            ("What is 15% of 80?", "It is 12.", "And of 300?", "What is 15% of 300?"),
+            ("What is 6 times 7?", "42", "Now halve that.", "Halve 42."),
+            ("Who wrote Emma?", "Jane Austen.", "Thanks, that helps!", "Thanks, that helps!"),
+        ]
+    ),
+)
+
+FILL_REQUEST = (
+    "{task}\n\nFor this, call {name}: {description}\n{parameters}\nReply with its arguments as JSON."
+)
+FILL_AGAIN = "\nThe arguments {arguments} failed: {problem}"
+FILL_EXAMPLES = _lesson(
+    "",
+    (
+        FILL_REQUEST.format(
+            task="Get us a table for 4 at Luigi's.",
+            name="book_table",
+            description="Reserve a table.",
+            parameters="- restaurant (string)\n- guests (integer)",
+        ),
+        '{"restaurant": "Luigi\'s", "guests": 4}',
+    ),
+)[1:]
+
+NOTE = "Note: {text}"
+TOOL_RESULT = "The tool {name} returned:\n{text}"
+TOOL_FAILURE = "The tool {name} failed:\n{text}"
+USE_RESULT = "Use this to reply to my message: {task}"
+
+YES = "Yes, that is true."
+NO = "No, that is false."
+GAVE_UP = "I could not do this. My last attempt ended with: {problem}"
+CUT_SHORT = "\n\n[The reply was cut off at its length limit.]"
