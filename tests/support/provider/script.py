@@ -11,14 +11,14 @@ class Turn:
     """A reply. A call's arguments are a dict, or a string that is sent as it is.
 
     `cut` breaks the stream inside its last call, or else its text: True drops the connection, "clean" ends
-    the response properly, "error" sends an error event, "stall" goes silent, and "endless" never stops.
-    `cached` is how many of the input tokens are reported as read from the cache.
+    the response properly, "error" sends an error event, "garbled" half an event, "stall" goes silent, and
+    "endless" never stops. `cached` is how many of the input tokens are reported as read from the cache.
     """
 
     text: str = ""
     calls: Sequence[tuple[str, dict | str]] = ()
     thinking: str = ""
-    cut: bool | Literal["clean", "error", "stall", "endless"] = False
+    cut: bool | Literal["clean", "error", "garbled", "stall", "endless"] = False
     stop: Literal["end", "length", "filter"] = "end"
     cached: int = 0
 

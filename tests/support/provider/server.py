@@ -134,15 +134,16 @@ class _Handler(BaseHTTPRequestHandler):
             self.rfile.read(1)
         if turn.cut == "error":
             self.wfile.write(_chunk(wire.STREAM_ERROR))
+        if turn.cut == "garbled":
+            self.wfile.write(_chunk(events[last_delta][0], length=20))
         if turn.cut in (True, "stall"):
             self.close_connection = True
         else:
             self.wfile.write(b"0\r\n\r\n")
 
 
-def _chunk(event):
-    if isinstance(event, str):
-        text = f"data: {event}\n\n"
-    else:
-        text = (f"event: {event['type']}\n" if "type" in event else "") + f"data: {json.dumps(event)}\n\n"
+def _chunk(event, length=None):
+    data = event if isinstance(event, str) else json.dumps(event)[:length]
+    name = f"event: {event['type']}\n" if isinstance(event, dict) and "type" in event else ""
+    text = f"{name}data: {data}\n\n"
     return b"%x\r\n%s\r\n" % (len(text), text.encode())

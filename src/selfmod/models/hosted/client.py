@@ -3,6 +3,7 @@
 import asyncio
 import zlib
 from collections.abc import Sequence
+from functools import partial
 
 from pydantic_ai import messages as ai
 from pydantic_ai.direct import model_request_stream
@@ -13,7 +14,7 @@ from pydantic_ai.tools import ToolDefinition
 
 from selfmod.core.errors import ModelError, SelfmodError
 from selfmod.core.events import Emit, Text
-from selfmod.core.messages import Reply, Request
+from selfmod.core.messages import Reply, Request, ToolSpec
 from selfmod.models.hosted import providers
 from selfmod.models.hosted.endpoint import public_url
 from selfmod.models.hosted.failures import Failures
@@ -40,7 +41,9 @@ class Client:
         # Signatures hold only where they were made, so the address is part of the maker's identity.
         self._maker = f"{spec.id}@{zlib.crc32(public_url(url).encode()):08x}"
         self._history = History(self._maker, model.system)
-        self._definition = Memo(definition)
+        # Taken out of the profile, so that a schema is translated once and not for each request.
+        dialect = model.profile.pop("json_schema_transformer", None)
+        self._definition = Memo[ToolSpec, ToolDefinition](partial(definition, dialect=dialect))
 
     async def ask(self, request: Request, emit: Emit) -> Reply:
         """Raises `Transient` if another attempt may succeed."""

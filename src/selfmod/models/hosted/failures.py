@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from json import JSONDecodeError
 
 from pydantic_ai import exceptions as raised
 
@@ -35,9 +36,9 @@ class Failures:
     def explain(self, error: Exception) -> ModelError:
         name, url, said = self._name, self._url, self._quote(error)
         retry_after = getattr(error, "retry_after", None)
+        if _is_overflow(error):
+            return ContextOverflow(f"The request does not fit in the context of {name}: {said}")
         match error:
-            case raised.ModelContextWindowExceededError():
-                return ContextOverflow(f"The request does not fit in the context of {name}: {said}")
             case raised.ModelQuotaExceededError():
                 return ModelError(
                     f"The quota for {name} is used up: {said} Add credit, or use another model."
@@ -60,7 +61,8 @@ class Failures:
                 return Transient(f"{name} timed out at {url}.", retry_after)
             case raised.ModelRequestRejectedError() | raised.UserError():
                 return ModelError(f"{name} rejected the request: {said}")
-        if isinstance(error, _PASSING) or getattr(error, "in_stream", False):
+        garbled = isinstance(error.__cause__, JSONDecodeError | UnicodeDecodeError)
+        if garbled or isinstance(error, _PASSING) or getattr(error, "in_stream", False):
             return Transient(f"{name} failed at {url}: {said}", retry_after)
         return ModelError(f"{name} failed at {url}: {said} Check {self._address}.")
 
@@ -78,6 +80,17 @@ class Failures:
             text = re.sub(pattern, "[hidden]", text)
         status = f" (HTTP {error.status_code})" if isinstance(error, raised.ModelHTTPError) else ""
         return f"{' '.join(text.split())[:400].rstrip('.')}{status}."
+
+
+def _is_overflow(error: Exception) -> bool:
+    """A shorter history also cures a request of too many bytes. The phrase is llama.cpp's."""
+    if isinstance(error, raised.ModelRequestRejectedError):
+        return (
+            isinstance(error, raised.ModelContextWindowExceededError)
+            or getattr(error, "status_code", None) == 413
+            or "exceeds the available context size" in error.message
+        )
+    return False
 
 
 def _root_cause(error: BaseException) -> str:

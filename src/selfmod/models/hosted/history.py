@@ -17,6 +17,7 @@ from pydantic_ai.messages import (
     ToolReturnPart,
     UserPromptPart,
 )
+from pydantic_core import from_json
 
 from selfmod.core.messages import Json, Message, Note, Reply, ToolCall, ToolResult, UserMessage
 from selfmod.models.hosted import native
@@ -58,7 +59,7 @@ class History:
             mapped = self._mapped(message)
             if isinstance(message, ToolResult) and isinstance(previous, ToolResult):
                 # Anthropic wants all results of a reply in one message.
-                history[-1] = ModelRequest([*history[-1].parts, *mapped.parts])  # type: ignore[list-item]
+                history[-1] = ModelRequest([*history[-1].parts, *mapped.parts])
             elif mapped.parts:
                 history.append(mapped)
             previous = message
@@ -119,9 +120,9 @@ def _fit(name: str, limit: int) -> str:
 def _arguments(call: ToolCall) -> dict[str, Json]:
     """Providers take only an object, so anything else goes back wrapped, for the model to see its mistake."""
     try:
-        arguments = json.loads(call.arguments or "{}")
-        # Python reads more than JSON can carry: NaN, 1e999 and lone surrogates.
-        json.dumps(arguments, allow_nan=False, ensure_ascii=False).encode()
-    except (ValueError, RecursionError):
+        arguments = from_json(call.arguments.encode() or b"{}")
+        # NaN and 1e999 can be read, but not sent.
+        json.dumps(arguments, allow_nan=False)
+    except ValueError:
         arguments = None
     return arguments if isinstance(arguments, dict) else {"INVALID_JSON": encodable(call.arguments)}

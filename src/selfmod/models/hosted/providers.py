@@ -103,7 +103,7 @@ def _check_keys(spec: Spec) -> None:
     for variable in key_variables(spec):
         if not re.fullmatch(r"[!-~]*", os.environ.get(variable, "")):
             raise ModelError(
-                f"{variable} holds a space, a line break or a character outside ASCII. Set it to the key alone."
+                f"{variable} holds white space or a character outside ASCII. Set it to the key alone."
             )
 
 
@@ -114,7 +114,7 @@ def _unknown_provider(spec: Spec) -> str:
         "openrouter",
         "local",
     }
-    if nearest := get_close_matches(spec.provider.lower(), known, n=1, cutoff=0.7):
+    if nearest := get_close_matches(spec.provider.lower(), known, n=1, cutoff=0.8):
         return f"There is no provider {spec.provider!r}. Did you mean {nearest[0]}:{spec.model}?"
     return (
         f"There is no provider {spec.provider!r}. Use one that pydantic-ai knows, such as openai, anthropic "

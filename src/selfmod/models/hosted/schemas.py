@@ -2,37 +2,55 @@
 
 import json
 import re
+from typing import NoReturn
 
 import jsonschema_rs
+from pydantic_ai.exceptions import UserError
+from pydantic_ai.profiles import JsonSchemaTransformer
 from pydantic_ai.tools import ToolDefinition
 
 from selfmod.core.messages import Json, ToolSpec
+from selfmod.models.hosted.history import encodable
 
 _NOT_AT_THE_TOP = ("anyOf", "oneOf", "allOf", "enum", "const", "not")
 _PARAMETER_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _NAMED_SCHEMAS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
 _DATA = ("default", "const", "enum", "examples", "dependentRequired")
-_META_SCHEMA = jsonschema_rs.Draft202012Validator({"$ref": "https://json-schema.org/draft/2020-12/schema"})
 
 
-def definition(tool: ToolSpec) -> ToolDefinition:
+def definition(tool: ToolSpec, dialect: type[JsonSchemaTransformer] | None) -> ToolDefinition:
     """One unacceptable schema fails the whole request, so what a provider would refuse is told in words."""
-    schema: dict[str, Json] = {"properties": {}} | _with_items(tool.parameters) | {"type": "object"}
+    schema = _translate({"properties": {}} | tool.parameters | {"type": "object"}, dialect)
     description = tool.description
-    if not _acceptable(schema):
+    if schema is None:
         schema = {"type": "object", "properties": {}, "additionalProperties": True}
-        description += f"\n\nThe arguments must match this JSON Schema: {json.dumps(tool.parameters)}"
+        wanted = json.dumps(tool.parameters, ensure_ascii=False)
+        description += f"\n\nThe arguments must match this JSON Schema: {wanted}"
     return ToolDefinition(
-        name=tool.name, description=description, parameters_json_schema=schema, strict=False
+        name=tool.name, description=encodable(description), parameters_json_schema=schema, strict=False
     )
 
 
-def _acceptable(schema: dict[str, Json]) -> bool:
-    return (
-        _META_SCHEMA.is_valid(schema)
-        and not any(keyword in schema for keyword in _NOT_AT_THE_TOP)
-        and all(_PARAMETER_NAME.fullmatch(name) for name in schema["properties"])
-    )
+def _translate(
+    schema: dict[str, Json], dialect: type[JsonSchemaTransformer] | None
+) -> dict[str, Json] | None:
+    try:
+        json.dumps(schema, allow_nan=False, ensure_ascii=False).encode()
+        # This checks the schema, and that each reference resolves without a download.
+        jsonschema_rs.Draft202012Validator(schema, retriever=_no_download)
+        if dialect:
+            schema = dialect(schema, strict=False).walk()
+    except (ValueError, UserError, jsonschema_rs.ReferencingError):
+        return None
+    if schema.get("type") != "object" or any(keyword in schema for keyword in _NOT_AT_THE_TOP):
+        return None
+    if not all(_PARAMETER_NAME.fullmatch(name) for name in schema.get("properties", ())):
+        return None
+    return dict(_with_items(schema))
+
+
+def _no_download(uri: str) -> NoReturn:
+    raise ValueError(f"{uri} is outside the schema")
 
 
 def _with_items(schema: Json) -> Json:
