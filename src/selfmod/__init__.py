@@ -1,0 +1,42 @@
+"""A runtime for AI agents that change themselves, with each change tested, sandboxed, versioned and reversible."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from selfmod.core import events as events
+    from selfmod.core.config import BudgetConfig as BudgetConfig
+    from selfmod.core.config import ExecutionMode as ExecutionMode
+    from selfmod.core.config import OpenModeConfig as OpenModeConfig
+    from selfmod.core.config import ProcessConfig as ProcessConfig
+    from selfmod.core.config import SandboxConfig as SandboxConfig
+    from selfmod.core.errors import ConfigError as ConfigError
+    from selfmod.core.errors import Refusal as Refusal
+    from selfmod.core.errors import SelfmodError as SelfmodError
+    from selfmod.core.errors import StoreError as StoreError
+    from selfmod.core.runs import Run as Run
+    from selfmod.core.tree import Generation as Generation
+    from selfmod.core.trigger import TriggerEvent as TriggerEvent
+    from selfmod.runtime.process import AgentProcess as AgentProcess
+    from selfmod.runtime.runtime import AgentRuntime as AgentRuntime
+else:
+    # Names load on first use, so that `selfmod --help` and the sandbox's parent start without the libraries.
+    _HOMES = {
+        "core.config": ["BudgetConfig", "ExecutionMode", "OpenModeConfig", "ProcessConfig", "SandboxConfig"],
+        "core.errors": ["ConfigError", "Refusal", "SelfmodError", "StoreError"],
+        "core.runs": ["Run"],
+        "core.tree": ["Generation"],
+        "core.trigger": ["TriggerEvent"],
+        "runtime.process": ["AgentProcess"],
+        "runtime.runtime": ["AgentRuntime"],
+    }
+    __all__ = ["events"]
+    __all__ += [name for names in _HOMES.values() for name in names]
+
+    def __getattr__(name: str) -> object:
+        if name == "events":
+            return import_module("selfmod.core.events")
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"selfmod.{home}"), name)
+        raise AttributeError(f"module 'selfmod' has no attribute {name!r}")

@@ -10,6 +10,13 @@ from selfmod.core.tree import Check, Generation
 
 
 @dataclass(frozen=True)
+class Started:
+    """The first event of a run. It has been stored, and may still wait for its turn."""
+
+    run: Run
+
+
+@dataclass(frozen=True)
 class Text:
     """The next piece of the model's reply."""
 
@@ -65,7 +72,7 @@ class Finished:
 
 
 Event: TypeAlias = (
-    Text | Draft | Retrying | Progress | ToolCalled | ToolReturned | Checked | Changed | Finished
+    Started | Text | Draft | Retrying | Progress | ToolCalled | ToolReturned | Checked | Changed | Finished
 )
 Emit: TypeAlias = Callable[[Event], None]
 

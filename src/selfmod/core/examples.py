@@ -1,6 +1,10 @@
-"""A doctest example, as plain data."""
+"""The doctest examples of a source file, as plain data."""
 
+import ast
 from dataclasses import dataclass
+
+from selfmod.core.errors import Refusal
+from selfmod.core.text import clip
 
 
 @dataclass(frozen=True)
@@ -15,3 +19,28 @@ class Example:
     want: str
     exc_msg: str | None = None
     flags: int = 0
+
+
+def examples_in(module: ast.Module) -> tuple[Example, ...]:
+    found = []
+    for node in ast.walk(module):
+        if not isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
+            continue
+        docstring = ast.get_docstring(node) or ""
+        if ">>>" not in docstring:
+            continue
+        import doctest  # It brings in pdb and unittest, which commands that only read should not wait for.
+
+        name = getattr(node, "name", "the module")
+        try:
+            parsed = doctest.DocTestParser().get_examples(docstring, name)
+        except ValueError as error:
+            raise Refusal(
+                f"a doctest is malformed: {clip(str(error), 300)}. Mend it or leave it out."
+            ) from None
+        for example in parsed:
+            flags = sum(flag for flag, on in example.options.items() if on)
+            if not flags & doctest.SKIP:
+                group = f"{name}:{getattr(node, 'lineno', 0)}"
+                found.append(Example(group, example.source, example.want, example.exc_msg, flags))
+    return tuple(found)

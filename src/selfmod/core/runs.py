@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, TypeAlias
 
+MAX_TASK_CHARS = 4_000_000
+
 Status: TypeAlias = Literal["queued", "running", "waiting", "done", "stopped", "failed"]
 
 

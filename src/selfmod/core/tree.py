@@ -30,7 +30,9 @@ class Tree:
 
     def edits_to(self, other: "Tree") -> dict[str, str | None]:
         paths = sorted(self.files.keys() | other.files.keys())
-        return {path: other.files.get(path) for path in paths if self.files.get(path) != other.files.get(path)}
+        return {
+            path: other.files.get(path) for path in paths if self.files.get(path) != other.files.get(path)
+        }
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,9 @@ def diff(before: Mapping[str, str | None], after: Edits) -> str:
         old = before.get(path)
         names = ("/dev/null" if old is None else f"a/{path}", "/dev/null" if new is None else f"b/{path}")
         lines += unified_diff(_lines(old), _lines(new), *names)
-    return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
+    return "".join(
+        line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines
+    )
 
 
 def _lines(text: str | None) -> list[str]:

@@ -1,0 +1,43 @@
+"""The `selfmod` command. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import sys
+
+import typer
+
+from selfmod.cli import decide, look, prepare, work
+from selfmod.cli.terminal import say, warn
+from selfmod.core.errors import SelfmodError
+
+app = typer.Typer(
+    help="Run AI agents that change themselves, and review or undo each change.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for commands in (prepare.app, work.app, look.app, decide.app):
+    app.add_typer(commands)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        say(f"selfmod {version('selfmod')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(False, "--version", callback=_print_version, help="Print the version."),
+) -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app(prog_name="selfmod")
+    except SelfmodError as error:
+        warn(str(error))
+        sys.exit(1)

@@ -1,0 +1,32 @@
+"""The options that several commands share."""
+
+from typing import Annotated
+
+from typer import Option
+
+Agent = Annotated[
+    str | None,
+    Option(
+        "--agent",
+        "-a",
+        envvar="SELFMOD_AGENT",
+        metavar="AGENT",
+        help="A manifest's path or a known agent's name. Default: a built-in agent in open mode.",
+    ),
+]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+ModelSpec = Annotated[
+    str | None,
+    Option(
+        "--model",
+        "-m",
+        metavar="MODEL",
+        help="Such as openai:gpt-5-mini or ollama:qwen3. Default: the agent's.",
+    ),
+]
+User = Annotated[str, Option("--user", metavar="NAME", help="Who is asking.")]
+Conversation = Annotated[
+    str | None,
+    Option("--conversation", "-c", metavar="NAME", help="Go on with this one. Default: a new one."),
+]
+Reason = Annotated[str, Option("--reason", metavar="TEXT", help="Why, for the history.")]

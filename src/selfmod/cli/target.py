@@ -1,0 +1,98 @@
+"""Finds the agent that `--agent` means."""
+
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from selfmod.core.errors import ConfigError
+from selfmod.core.text import did_you_mean
+
+if TYPE_CHECKING:
+    from selfmod.runtime.process import AgentProcess
+    from selfmod.store import Records
+
+BUILT_IN = "default"
+
+T = TypeVar("T")
+
+
+def _locate(agent: str | None) -> tuple[str | None, Path | None]:
+    """The agent's name, where that is known without reading its manifest, and the manifest's path."""
+    from selfmod.store import Store, default_home
+
+    if agent is None:
+        return BUILT_IN, None
+    path = Path(agent).expanduser()
+    if path.suffix in (".agent", ".yaml", ".yml") or "/" in agent:
+        return None, path
+    with Store(default_home()) as store:
+        known = store.agents()
+    if agent in known or agent == BUILT_IN:
+        manifest = known.get(agent)
+        return agent, Path(manifest) if manifest else None
+    for file in (path, Path(f"{path}.agent")):
+        if file.is_file():
+            return None, file
+    others = f" Known agents: {', '.join(known)}." if known else " `selfmod init` writes a manifest."
+    raise ConfigError(f"No agent or manifest is named {agent}.{did_you_mean(agent, known) or others}")
+
+
+@contextmanager
+def records_of(agent: str | None) -> Iterator["Records"]:
+    """The agent's stored records. By name, they open whatever has become of its manifest."""
+    from selfmod.store import Store, default_home
+
+    name, path = _locate(agent)
+    if name is None:
+        from selfmod.runtime.manifests import load_manifest
+
+        name = load_manifest(path or "").name
+    with Store(default_home()) as store:
+        yield store.records(name)
+
+
+def process_for(agent: str | None, model: str | None = None, *, works: bool = False) -> "AgentProcess":
+    """`works` is for commands that ask the model, which must have the owner's real configuration."""
+    from selfmod.core.config import ExecutionMode, ProcessConfig
+    from selfmod.runtime.process import AgentProcess
+
+    name, path = _locate(agent)
+    if path:
+        process = AgentProcess.from_manifest(path)
+        if name not in (None, process.name):
+            raise ConfigError(
+                f"{path} now names the agent {process.name}, not {name}. Pass a manifest's path."
+            )
+    elif name == BUILT_IN:
+        process = AgentProcess(name, ProcessConfig(execution_mode=ExecutionMode.OPEN))
+    elif works:
+        raise ConfigError(
+            f"{name} was set up in Python and has no manifest. Run it from Python, or write it one."
+        )
+    else:
+        process = AgentProcess(name or "")
+    if model:
+        process.config = process.config.model_copy(update={"model": model})
+    return process
+
+
+def process_to_undo(agent: str | None) -> "AgentProcess":
+    """Undoing needs no configuration, so a broken or lost manifest does not stand in its way."""
+    from selfmod.runtime.process import AgentProcess
+
+    with records_of(agent) as records:
+        return AgentProcess(records.name)
+
+
+def using(process: "AgentProcess", action: Callable[[], Awaitable[T]]) -> T:
+    """Run `action`, then stop the process."""
+    import asyncio
+
+    async def main() -> T:
+        try:
+            return await action()
+        finally:
+            await process.stop()
+
+    return asyncio.run(main())

@@ -1,0 +1,54 @@
+"""Which names are valid for agents and tools, and where a tool lives in the tree."""
+
+import keyword
+import re
+
+from selfmod.core.errors import ConfigError, Refusal
+from selfmod.core.text import clip
+
+# Every meta-tool's name is reserved, permitted or not, so that granting one never shadows a learned tool.
+META_TOOLS = frozenset(
+    """add_trigger call_tool check_budget check_mission connect_mcp_server create_tool edit_source find_tools
+    forget_memory get_secret list_capabilities list_processes modify_instructions read_source remove_tool
+    remove_trigger search_memory self_prompt send_message spark spawn_process store_memory update_tool
+    """.split()  # noqa: SIM905
+)
+
+DEFAULT_USER = "default"
+
+
+def require_label(what: str, name: str) -> str:
+    """The name of a user or a conversation."""
+    if not isinstance(name, str) or not name.strip() or len(name) > 200 or not name.isprintable():
+        raise ConfigError(
+            f"{clip(str(name), 100)!r} cannot name a {what}. Use 1 to 200 printable characters."
+        )
+    return name
+
+
+def require_agent_name(name: str) -> str:
+    if not name.strip() or len(name) > 100 or not name.isprintable() or "/" in name:
+        raise ConfigError(
+            f"{clip(name, 100)!r} cannot name an agent. Use 1 to 100 printable characters, and no /."
+        )
+    return name
+
+
+def require_tool_name(name: str) -> None:
+    """A tool's name must suit every provider, and Python's `import` as well."""
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name) or keyword.iskeyword(name):
+        raise Refusal(
+            f"{clip(name, 100)!r} cannot name a tool. Use up to 64 ASCII letters, digits and underscores, "
+            "starting with a letter, and no Python keyword."
+        )
+    if name.lower() in META_TOOLS:
+        raise Refusal(f"the name {name} belongs to a built-in tool. Choose another name.")
+
+
+def tool_path(name: str) -> str:
+    return f"tools/{name}.py"
+
+
+def tool_at(path: str) -> str | None:
+    """The name of the tool that `path` holds, if it holds one."""
+    return path[6:-3] if path.startswith("tools/") and path.endswith(".py") else None

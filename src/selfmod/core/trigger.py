@@ -1,0 +1,23 @@
+"""Something that happened and wakes an agent."""
+
+import json
+from dataclasses import dataclass, field
+
+from selfmod.core.messages import Json
+
+
+@dataclass(frozen=True)
+class TriggerEvent:
+    trigger_id: str
+    trigger_type: str
+    payload: Json = field(default_factory=dict)
+
+    def as_task(self) -> str:
+        """What the model reads. A payload that is nothing but a task is passed on as that task."""
+        match self.payload:
+            case str(task):
+                return task
+            case {"task": str(task), **rest} if not rest:
+                return task
+        payload = json.dumps(self.payload, ensure_ascii=False, default=str)
+        return f"The {self.trigger_type} trigger {self.trigger_id} fired, with this payload:\n{payload}"

@@ -1,0 +1,101 @@
+"""Faults that show in a tool's text. Python would find most of them only when that line runs."""
+
+import ast
+import sys
+from collections.abc import Collection, Iterator, Mapping
+from importlib import import_module
+from symtable import symtable
+
+from pyflakes.checker import Checker
+from pyflakes.messages import UndefinedLocal, UndefinedName
+
+from selfmod.core.errors import Refusal
+from selfmod.core.names import tool_path
+from selfmod.core.text import did_you_mean
+from selfmod.core.toolfile import parse, read_tool, tool_imports
+
+# Where a name that was never imported most likely comes from, in order of likelihood.
+_USUAL_MODULES = (
+    "math datetime collections itertools functools fractions decimal statistics pathlib dataclasses typing "
+    "hashlib base64 string urllib.parse random zlib calendar operator heapq zoneinfo"
+)
+
+
+def lint(name: str, source: str, tools: Collection[str]) -> list[str]:
+    """Each fault, with its line and how to mend it."""
+    path = tool_path(name)
+    module = parse(source, path)
+    try:
+        messages = Checker(module, path).messages
+        faults = {each: line for line, each in _missing_modules(module)}
+    except RecursionError:
+        return [f"{path} nests too deeply. Simplify it."]
+    for message in sorted(messages, key=lambda message: message.lineno):
+        word = message.message_args[0] if message.message_args else ""
+        if isinstance(message, UndefinedName):
+            faults.setdefault(f"name {word!r} is not defined. {_advice(word, module, tools)}", message.lineno)
+        elif isinstance(message, UndefinedLocal):
+            faults.setdefault(f"{word!r} is read before it is assigned. Rename the variable.", message.lineno)
+    return [f"{path} line {line}: {fault}" for fault, line in faults.items()][:10]
+
+
+def _advice(word: str, module: ast.Module, tools: Collection[str]) -> str:
+    if word in sys.stdlib_module_names and not _is_class_of_its_module(word, module):
+        return f"Add `import {word}` at the top."
+    if word in tools:
+        return f"Add `from tools.{word} import {word}` at the top."
+    for home in _USUAL_MODULES.split():
+        if len(word) > 1 and not word.startswith("_") and hasattr(import_module(home), word):
+            return f"Add `from {home} import {word}` at the top."
+    known = {getattr(node, key, None) for node in ast.walk(module) for key in ("id", "name", "arg")}
+    return f"Define it, or make it a parameter.{did_you_mean(word, filter(None, known - {word}))}"
+
+
+def _is_class_of_its_module(word: str, module: ast.Module) -> bool:
+    """`datetime.strptime(...)` needs the class, where `datetime.date(...)` needs the module of that name."""
+    if word != "datetime":
+        return False
+    used = {
+        node.attr
+        for node in ast.walk(module)
+        if isinstance(node, ast.Attribute) and getattr(node.value, "id", None) == word
+    }
+    return not used or not used <= vars(import_module(word)).keys()
+
+
+def _missing_modules(node: ast.AST) -> Iterator[tuple[int, str]]:
+    if isinstance(node, ast.Try):
+        return  # An import there may be meant to fail.
+    if isinstance(node, ast.Import | ast.ImportFrom) and not getattr(node, "level", 0):
+        names = (
+            [node.module or ""] if isinstance(node, ast.ImportFrom) else [alias.name for alias in node.names]
+        )
+        for top in (name.partition(".")[0] for name in names):
+            if top != "tools" and top not in sys.stdlib_module_names:
+                yield node.lineno, f"no module named {top!r}. Use only Python's standard library."
+    for child in ast.iter_child_nodes(node):
+        yield from _missing_modules(child)
+
+
+def require_links(sources: Mapping[str, str], changed: Collection[str]) -> None:
+    """Refuse a change that leaves a tool importing a tool, or a name from one, that is not there."""
+    for name, source in sources.items():
+        uses = read_tool(name, source).uses
+        if not uses or (name not in changed and uses.isdisjoint(changed)):
+            continue
+        for other, wanted in tool_imports(parse(source, tool_path(name))):
+            if other not in sources and other in changed:
+                raise Refusal(f"{name} imports {other}. Change or remove {name} first.")
+            if other not in sources:
+                raise Refusal(
+                    f"{name} imports the tool {other}, which does not exist.{did_you_mean(other, sources)}"
+                )
+            if wanted not in (None, "*") and wanted not in _top_level_names(other, sources[other]):
+                raise Refusal(f"{name} imports {wanted} from {other}, which would not define it.")
+
+
+def _top_level_names(name: str, source: str) -> Collection[str]:
+    try:
+        return symtable(source, tool_path(name), "exec").get_identifiers()
+    except SyntaxError as error:
+        raise Refusal(f"{tool_path(name)} line {error.lineno}: SyntaxError: {error.msg}") from None

@@ -1,0 +1,1 @@
+"""Runs agents: their processes, their runs and the shipped program."""

@@ -1,0 +1,88 @@
+"""A conversation as the model sees it, rebuilt from the journal."""
+
+import re
+import secrets
+from dataclasses import replace
+
+from selfmod.core.entries import Entry, Summary
+from selfmod.core.messages import Message, Note, Reply, ToolCall, ToolResult, UserMessage
+from selfmod.core.text import well_formed
+from selfmod.runtime.sizes import tokens_in
+from selfmod.store.journal import Journal
+
+_CALL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+
+
+class Conversation:
+    """Results are journaled as they finish, and join `messages` together, in the order of their calls."""
+
+    def __init__(self, journal: Journal, user: str, name: str) -> None:
+        self._journal, self._user, self._name = journal, user, name
+        self._reset(journal.last_summary(user, name))
+
+    def _reset(self, summary: Summary | None) -> None:
+        self.summary = summary
+        self.messages: list[Message] = []
+        self.positions: list[
+            int
+        ] = []  # The journal entry of each message; 0 for those that a summary supplies.
+        self.tokens = 0
+        self.last_reply: Entry | None = None
+        self._seen = summary.keep_from - 1 if summary else 0
+        self._open: dict[str, Entry | None] = {}
+        self._call_ids: set[str] = set()
+        if summary:
+            self._add(0, Note(f"Summary of the conversation so far:\n{summary.text}"))
+            if summary.task is not None:
+                self._add(0, UserMessage(summary.task))
+
+    def catch_up(self) -> None:
+        """Read what has been journaled since, by this process or another."""
+        entries = self._journal.read(self._user, self._name, after=self._seen)
+        summaries = [entry.body for entry in entries if isinstance(entry.body, Summary)]
+        if summaries and summaries[-1] != self.summary:
+            self._reset(summaries[-1])
+            entries = self._journal.read(self._user, self._name, after=self._seen)
+        for entry in entries:
+            self.take(entry)
+
+    def take(self, entry: Entry) -> None:
+        self._seen = entry.id
+        match entry.body:
+            case Reply() as reply:
+                self._add(entry.id, reply)
+                self.last_reply = entry
+                self._open = {call.id: None for call in reply.calls}
+                self._call_ids.update(self._open)
+            case ToolResult() as result:
+                self._open[result.call_id] = entry
+                if all(self._open.values()):
+                    for each in self._open.values():
+                        assert each is not None and isinstance(each.body, ToolResult)
+                        self._add(each.id, each.body)
+                    self._open = {}
+            case UserMessage() | Note() as message:
+                self._add(entry.id, message)
+
+    def unanswered(self) -> list[ToolCall]:
+        """The calls of the last reply that have no result yet."""
+        if not self._open or self.last_reply is None:
+            return []
+        assert isinstance(self.last_reply.body, Reply)
+        return [call for call in self.last_reply.body.calls if self._open[call.id] is None]
+
+    def admit(self, reply: Reply) -> Reply:
+        """The reply as it can be stored and sent back. Some servers repeat call ids, or give none."""
+        taken: set[str] = set()
+        calls = []
+        for call in reply.calls:
+            usable = _CALL_ID.fullmatch(call.id) and call.id not in self._call_ids and call.id not in taken
+            call_id = call.id if usable else f"call_{secrets.token_hex(8)}"
+            taken.add(call_id)
+            calls.append(ToolCall(call_id, well_formed(call.name), well_formed(call.arguments)))
+        return replace(reply, text=well_formed(reply.text), calls=tuple(calls))
+
+    def _add(self, position: int, message: Message) -> None:
+        self.messages.append(message)
+        self.positions.append(position)
+        self.tokens += tokens_in(message)

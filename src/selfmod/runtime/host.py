@@ -1,0 +1,42 @@
+"""What the agents of one home share in a process: the store, the sandbox and the models."""
+
+import asyncio
+from pathlib import Path
+
+from selfmod.core.model import Model
+from selfmod.models import DEFAULT_MODEL, open_model
+from selfmod.sandbox import Sandbox
+from selfmod.store import Store
+
+_hosts: dict[tuple[asyncio.AbstractEventLoop, Path], "Host"] = {}
+
+
+class Host:
+    def __init__(self, home: Path) -> None:
+        self.store = Store(home)
+        self.sandbox = Sandbox()
+        self._models: dict[str, Model] = {}
+        self._members = 0
+
+    @staticmethod
+    def join(home: Path) -> "Host":
+        key = (asyncio.get_running_loop(), home)
+        host = _hosts[key] = _hosts.get(key) or Host(home)
+        host._members += 1
+        return host
+
+    async def leave(self) -> None:
+        """The last to leave closes everything."""
+        self._members -= 1
+        if self._members == 0:
+            del _hosts[asyncio.get_running_loop(), self.store.home]
+            self.store.close()
+            await asyncio.gather(self.sandbox.close(), *(model.close() for model in self._models.values()))
+
+    def model(self, choice: str | Model | None) -> Model:
+        if not isinstance(choice, str | None):
+            return choice
+        spec = choice or DEFAULT_MODEL
+        if spec not in self._models:
+            self._models[spec] = open_model(spec)
+        return self._models[spec]

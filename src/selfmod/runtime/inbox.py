@@ -1,0 +1,141 @@
+"""Works through an agent's runs: one at a time in each conversation, in order, and conversations side by side."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from typing import TypeAlias
+
+from selfmod.core.errors import SelfmodError, StoreError
+from selfmod.core.events import Event, Finished, Started
+from selfmod.core.model import Model
+from selfmod.core.runs import Run
+from selfmod.runtime import program
+from selfmod.runtime.conversation import Conversation
+from selfmod.runtime.interface import Agent
+from selfmod.runtime.work import Stop, Work
+from selfmod.store.runs import UNFINISHED
+from selfmod.toolbox import Toolbox
+
+POLL_SECONDS = 0.1
+
+Watcher: TypeAlias = Callable[[Event | BaseException], None]
+"""Gets a run's events, up to `Finished`, or up to the error that keeps the run from finishing here."""
+
+log = logging.getLogger("selfmod")
+
+
+@dataclass
+class _Lane:
+    """The runs of one conversation that this process is to finish, and the task that works on them."""
+
+    runs: dict[str, list[Watcher]] = field(default_factory=dict)
+    task: asyncio.Task[None] | None = None
+
+
+class Inbox:
+    def __init__(self, toolbox: Toolbox, model: Callable[[], Model]) -> None:
+        self.awake = asyncio.Event()
+        self.awake.set()
+        self._toolbox = toolbox
+        self._model = model
+        self._runs = toolbox.gate.records.runs
+        self._holder = self._runs.new_holder()
+        self._lanes: dict[tuple[str, str], _Lane] = {}
+        self._active: dict[str, asyncio.Task[None]] = {}
+        self._cancelled: set[str] = set()
+        self._conversation = lru_cache(maxsize=64)(partial(Conversation, toolbox.gate.records.journal))
+
+    def add(self, run: Run, watcher: Watcher | None = None) -> None:
+        self._runs.add(run, self._holder)
+        self.follow(run, watcher)
+
+    def follow(self, run: Run, watcher: Watcher | None = None) -> None:
+        """See that a stored run is finished, here unless a living process holds it."""
+        key = (run.user, run.conversation)
+        lane = self._lanes.setdefault(key, _Lane())
+        watchers = lane.runs.setdefault(run.id, [])
+        if watcher:
+            watchers.append(watcher)
+            watcher(Started(run))
+        lane.task = lane.task or asyncio.create_task(self._drain(key, lane))
+
+    def cancel(self, run_id: str) -> None:
+        self._cancelled.add(run_id)
+        if task := self._active.get(run_id):
+            task.cancel()
+
+    async def close(self) -> None:
+        """Stop at once. Unfinished runs stay in the store, for whichever process resumes them."""
+        tasks = [lane.task for lane in self._lanes.values() if lane.task]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        for key in list(self._lanes):
+            self._abandon(
+                key, SelfmodError("The process was stopped. The run will go on when it starts again.")
+            )
+        self._runs.release(self._holder)
+
+    async def _drain(self, key: tuple[str, str], lane: _Lane) -> None:
+        try:
+            while lane.runs:
+                if run := self._runs.take_next(*key, self._holder):
+                    self._finished(lane, await self._work_on(run, lane))
+                    continue
+                for run_id in list(lane.runs):  # Another process is ahead in this conversation.
+                    if (run := self._runs.get(run_id)) and run.status not in UNFINISHED:
+                        self._finished(lane, run)
+                await asyncio.sleep(POLL_SECONDS)
+        except StoreError as error:
+            log.error("%s", error)
+            self._abandon(key, error)
+        else:
+            del self._lanes[key]
+
+    async def _work_on(self, run: Run, lane: _Lane) -> Run:
+        def emit(event: Event) -> None:
+            for watcher in lane.runs.get(run.id, ()):
+                watcher(event)
+
+        work = Work(run, self._conversation(run.user, run.conversation), self._toolbox, emit)
+        task = self._active[run.id] = asyncio.create_task(self._steps(work))
+        if run.id in self._cancelled:
+            task.cancel()
+        try:
+            await task
+        except asyncio.CancelledError:
+            if run.id not in self._cancelled or (lane.task and lane.task.cancelling()):
+                raise
+            return work.finish("stopped", "The run was cancelled.")
+        except StoreError:
+            raise
+        except SelfmodError as error:
+            return work.finish("stopped" if isinstance(error, Stop) else "failed", str(error))
+        except Exception as error:
+            log.exception("Run %s hit an unexpected error", run.id)
+            return work.finish("failed", f"{type(error).__name__}: {error}")
+        finally:
+            del self._active[run.id]
+            self._cancelled.discard(run.id)
+        return work.finish("done")
+
+    async def _steps(self, work: Work) -> None:
+        await self.awake.wait()
+        await work.begin(self._model())
+        while not await program.step(Agent(work)):
+            await self.awake.wait()
+            await asyncio.sleep(0)  # A step may never wait for anything, and other runs need their turn.
+
+    def _finished(self, lane: _Lane, run: Run) -> None:
+        watchers = lane.runs.pop(run.id, [])
+        for watcher in watchers:
+            watcher(Finished(run))
+        if not watchers and run.status != "done":
+            log.warning("Run %s of %s %s: %s", run.id, self._toolbox.gate.records.name, run.status, run.error)
+
+    def _abandon(self, key: tuple[str, str], error: BaseException) -> None:
+        for watchers in self._lanes.pop(key).runs.values():
+            for watcher in watchers:
+                watcher(error)

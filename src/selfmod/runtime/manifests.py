@@ -1,0 +1,24 @@
+"""Loads a manifest from its file."""
+
+import os
+from pathlib import Path
+
+from selfmod.core.errors import ConfigError
+from selfmod.core.manifest import MAX_BYTES, Manifest
+from selfmod.models import require_spec
+
+
+def load_manifest(path: str | os.PathLike[str]) -> Manifest:
+    file = Path(path).expanduser()
+    try:
+        with file.open("rb") as stream:
+            content = stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"{file}: {error.strerror}. `selfmod init` writes a manifest.") from None
+    manifest = Manifest(content, file, os.environ)
+    if isinstance(manifest.config.model, str):
+        try:
+            require_spec(manifest.config.model)
+        except ConfigError as error:
+            raise manifest.error(("model",), str(error)) from None
+    return manifest

@@ -1,0 +1,26 @@
+"""Estimates of how much of a model's context things take. No tokenizer fits every model, so they err high."""
+
+import json
+from collections.abc import Iterable
+
+from selfmod.core.messages import Message, Reply, ToolSpec
+
+BYTES_PER_TOKEN = 3
+
+
+def tokens_of(text: str) -> int:
+    return (len(text) if text.isascii() else len(text.encode())) // BYTES_PER_TOKEN + 1
+
+
+def tokens_in(message: Message) -> int:
+    calls = message.calls if isinstance(message, Reply) else ()
+    return 4 + tokens_of(message.text) + sum(8 + tokens_of(call.arguments) for call in calls)
+
+
+def tokens_for(tools: Iterable[ToolSpec]) -> int:
+    return sum(tokens_of(tool.description + json.dumps(tool.parameters)) + 8 for tool in tools)
+
+
+def chars_within(tokens: int, text: str) -> int:
+    """How many characters of a text like this one make `tokens`."""
+    return max(200, len(text) * tokens // tokens_of(text))

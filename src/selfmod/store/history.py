@@ -1,0 +1,144 @@
+"""An agent's generations. They are only ever added to."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, Row, bindparam, func, insert, select, update
+
+from selfmod.core.errors import ConfigError
+from selfmod.core.tree import Check, Generation, Patch, Tree, diff
+from selfmod.store.database import Database
+from selfmod.store.tables import agents, files, generations
+
+_HEAD = select(agents.c.generation).where(agents.c.name == bindparam("agent"))
+
+
+class History:
+    def __init__(self, database: Database, agent: str) -> None:
+        self._database = database
+        self._agent = agent
+        self._newest = Tree()
+
+    def head(self) -> int:
+        with self._database.transaction() as connection:
+            return connection.execute(_HEAD, {"agent": self._agent}).scalar() or 0
+
+    def tree(self, generation: int | None = None) -> Tree:
+        """The tree at `generation`, or as it is now, whichever process changed it last."""
+        if generation is not None:
+            self._require(generation, lowest=0)
+            return Tree().edited(self._texts(files.c.generation <= generation), generation)
+        known, head = self._newest, self.head()
+        if head != known.generation:
+            self._newest = known.edited(
+                self._texts(files.c.generation.between(known.generation + 1, head)), head
+            )
+        return self._newest
+
+    def get(self, generation: int) -> Generation:
+        self._require(generation, lowest=1)
+        return self._select(generations.c.generation == generation)[0]
+
+    def log(self, limit: int | None = None) -> list[Generation]:
+        """The newest `limit` generations, or all of them, oldest first."""
+        return self._select(generations.c.generation > (0 if limit is None else self.head() - limit))
+
+    def made_by(self, run: str, call: str, after: int) -> Generation | None:
+        found = self._select(
+            generations.c.generation > after, generations.c.run == run, generations.c.call == call
+        )
+        return found[0] if found else None
+
+    def changes_to(self, paths: Iterable[str], after: int) -> list[Generation]:
+        """The generations later than `after` that touched any of `paths`."""
+        wanted = set(paths)
+        return [
+            each for each in self._select(generations.c.generation > after) if wanted.intersection(each.paths)
+        ]
+
+    def before_and_after(self, generation: int) -> tuple[dict[str, str | None], dict[str, str | None]]:
+        """The files that `generation` touched, as it found them and as it left them."""
+        self._require(generation, lowest=1)
+        after = self._texts(files.c.generation == generation)
+        before = self._texts(files.c.generation < generation, files.c.path.in_(after))
+        return {path: before.get(path) for path in after}, after
+
+    def diff(self, generation: int) -> str:
+        return diff(*self.before_and_after(generation))
+
+    def rebuilds(self) -> int:
+        """How many changes the agent has made since the owner last rolled it back."""
+        mine = generations.c.agent == self._agent
+        rollback = select(generations.c.generation).where(mine, generations.c.kind == "rollback")
+        since = func.coalesce(
+            rollback.order_by(generations.c.generation.desc()).limit(1).scalar_subquery(), 0
+        )
+        query = select(func.count()).where(
+            mine, generations.c.author == "agent", generations.c.generation > since
+        )
+        with self._database.transaction() as connection:
+            return connection.execute(query).scalar_one()
+
+    def commit(self, patch: Patch, checks: Sequence[Check], head: int, time: datetime) -> Generation | None:
+        """Add the generation after `head`, unless another got there first. Only the gate calls this."""
+        new = Generation(
+            generation=head + 1,
+            author=patch.author,
+            kind=patch.kind,
+            reason=patch.reason,
+            time=time,
+            paths=tuple(sorted(patch.edits)),
+            checks=tuple(checks),
+            user=patch.user,
+            run=patch.run,
+        )
+        advance = update(agents).where(agents.c.name == self._agent, agents.c.generation == head)
+        with self._database.transaction() as connection:
+            if not connection.execute(advance.values(generation=new.generation)).rowcount:
+                return None
+            connection.execute(insert(generations), asdict(new) | {"agent": self._agent, "call": patch.call})
+            for path, text in patch.edits.items():
+                row = {"agent": self._agent, "path": path, "generation": new.generation, "text": text}
+                connection.execute(insert(files), row)
+        return new
+
+    def _require(self, generation: int, lowest: int) -> None:
+        head = self.head()
+        if generation == 0 and lowest:
+            raise ConfigError("Generation 0 is the agent as shipped: it changed nothing.")
+        if not lowest <= generation <= head:
+            raise ConfigError(f"{self._agent} has no generation {generation}. Its newest is {head}.")
+
+    def _texts(self, *conditions: ColumnElement[bool]) -> dict[str, str | None]:
+        """The newest text of each path, among the rows that meet `conditions`."""
+        mine = files.c.agent == self._agent
+        newest = select(files.c.path, func.max(files.c.generation).label("generation")).where(
+            mine, *conditions
+        )
+        rows = newest.group_by(files.c.path).subquery()
+        same = (files.c.path == rows.c.path) & (files.c.generation == rows.c.generation)
+        with self._database.transaction() as connection:
+            found = connection.execute(select(files.c.path, files.c.text).join(rows, same).where(mine))
+            return {row.path: row.text for row in found}
+
+    def _select(self, *conditions: ColumnElement[bool]) -> list[Generation]:
+        query = select(generations).where(generations.c.agent == self._agent, *conditions)
+        with self._database.transaction() as connection:
+            return [_generation(row) for row in connection.execute(query.order_by(generations.c.generation))]
+
+
+def _generation(row: Row[*tuple[Any, ...]]) -> Generation:
+    checks = tuple(Check(**check) for check in row.checks)
+    return Generation(
+        row.generation,
+        row.author,
+        row.kind,
+        row.reason,
+        row.time,
+        tuple(row.paths),
+        checks,
+        row.user,
+        row.run,
+    )

@@ -1,0 +1,41 @@
+"""Tells whether the process that holds a run is still alive. The kernel frees a file lock however it ends."""
+
+import fcntl
+import secrets
+from pathlib import Path
+from typing import IO
+
+
+class Holders:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._token = secrets.token_hex(8)
+        self._lock: IO[bytes] | None = None
+
+    def new(self) -> str:
+        """A name to hold runs under, alive until this object is closed."""
+        if self._lock is None:
+            self._folder.mkdir(exist_ok=True)
+            self._lock = (self._folder / self._token).open("wb")
+            fcntl.flock(self._lock, fcntl.LOCK_EX)
+        return f"{self._token}:{secrets.token_hex(4)}"
+
+    def alive(self, holder: str | None) -> bool:
+        if holder is None:
+            return False
+        path = self._folder / holder.partition(":")[0]
+        try:
+            with path.open("rb") as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except FileNotFoundError:
+            return False
+        path.unlink(missing_ok=True)
+        return False
+
+    def close(self) -> None:
+        if self._lock is not None:
+            (self._folder / self._token).unlink(missing_ok=True)
+            self._lock.close()
+            self._lock = None

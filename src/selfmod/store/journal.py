@@ -1,0 +1,79 @@
+"""The journal: every message of every conversation, written before it is acted on."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Row, bindparam, insert, select
+
+from selfmod.core.entries import Body, Entry, Summary
+from selfmod.core.messages import Json, Note, Reply, ToolCall, ToolResult, Usage, UserMessage
+from selfmod.core.runs import Run
+from selfmod.store.database import Database
+from selfmod.store.runs import save_run
+from selfmod.store.tables import journal
+
+_TYPES: dict[str, type[Body]] = {
+    "user": UserMessage,
+    "note": Note,
+    "reply": Reply,
+    "result": ToolResult,
+    "summary": Summary,
+}
+_KINDS = {cls: kind for kind, cls in _TYPES.items()}
+
+_INSERT = insert(journal).returning(journal.c.id)
+_SELECT = select(journal.c.id, journal.c.run, journal.c.generation, journal.c.kind, journal.c.body).where(
+    journal.c.agent == bindparam("agent"),
+    journal.c.user == bindparam("user"),
+    journal.c.conversation == bindparam("name"),
+)
+_SINCE = _SELECT.where(journal.c.id > bindparam("after")).order_by(journal.c.id)
+_SUMMARY = _SELECT.where(journal.c.kind == "summary").order_by(journal.c.id.desc()).limit(1)
+
+
+class Journal:
+    def __init__(self, database: Database, agent: str) -> None:
+        self._database = database
+        self._agent = agent
+
+    def append(self, run: Run, body: Body, time: datetime) -> Entry:
+        """Add an entry, and save the run's counters with it."""
+        row = {
+            "agent": self._agent,
+            "user": run.user,
+            "conversation": run.conversation,
+            "run": run.id,
+            "generation": run.generation,
+            "time": time,
+            "kind": _KINDS[type(body)],
+            "body": _encode(body),
+        }
+        with self._database.transaction() as connection:
+            entry_id = connection.execute(_INSERT, row).scalar_one()
+            save_run(connection, run)
+        return Entry(entry_id, run.id, run.generation, body)
+
+    def read(self, user: str, conversation: str, after: int = 0) -> list[Entry]:
+        key = {"agent": self._agent, "user": user, "name": conversation, "after": after}
+        with self._database.transaction() as connection:
+            return [_entry(row) for row in connection.execute(_SINCE, key)]
+
+    def last_summary(self, user: str, conversation: str) -> Summary | None:
+        with self._database.transaction() as connection:
+            row = connection.execute(
+                _SUMMARY, {"agent": self._agent, "user": user, "name": conversation}
+            ).first()
+        return row and Summary(**row.body)
+
+
+def _encode(body: Body) -> dict[str, Json]:
+    if isinstance(body, Reply):
+        return vars(body) | {"calls": [vars(call) for call in body.calls], "usage": vars(body.usage)}
+    return vars(body)
+
+
+def _entry(row: Row[*tuple[Any, ...]]) -> Entry:
+    body = row.body
+    if row.kind == "reply":
+        body |= {"calls": tuple(ToolCall(**call) for call in body["calls"]), "usage": Usage(**body["usage"])}
+    return Entry(row.id, row.run, row.generation, _TYPES[row.kind](**body))

@@ -1,0 +1,96 @@
+"""An agent's runs. The unfinished ones are its inbox."""
+
+from dataclasses import fields
+from typing import Any
+
+from sqlalchemy import Connection, Row, bindparam, func, insert, select, update
+
+from selfmod.core.runs import Run
+from selfmod.store.database import Database
+from selfmod.store.holders import Holders
+from selfmod.store.tables import runs
+
+UNFINISHED = ("queued", "running", "waiting")
+
+_FIELDS = [field.name for field in fields(Run)]
+_FIXED = {"id", "user", "conversation", "task", "created_at"}
+_INSERT = insert(runs)
+_SAVE = update(runs).where(runs.c.id == bindparam("run"))
+_SELECT = select(*(runs.c[name] for name in _FIELDS), runs.c.holder).where(runs.c.agent == bindparam("agent"))
+_GET = _SELECT.where(runs.c.id == bindparam("run"))
+_UNFINISHED = _SELECT.where(runs.c.status.in_(UNFINISHED)).order_by(runs.c.position)
+_NEXT = _UNFINISHED.where(runs.c.user == bindparam("user"), runs.c.conversation == bindparam("name")).limit(1)
+
+
+class Runs:
+    def __init__(self, database: Database, holders: Holders, agent: str) -> None:
+        self._database = database
+        self._holders = holders
+        self._agent = agent
+
+    def new_holder(self) -> str:
+        return self._holders.new()
+
+    def add(self, run: Run, holder: str) -> None:
+        with self._database.transaction() as connection:
+            connection.execute(_INSERT, vars(run) | {"agent": self._agent, "holder": holder})
+
+    def save(self, run: Run) -> None:
+        with self._database.transaction() as connection:
+            save_run(connection, run)
+
+    def get(self, run_id: str) -> Run | None:
+        with self._database.transaction() as connection:
+            row = connection.execute(_GET, {"agent": self._agent, "run": run_id}).first()
+        return row and _run(row)
+
+    def unfinished(self) -> list[Run]:
+        """In order of arrival."""
+        return [_run(row) for row in self._unfinished()]
+
+    def abandoned(self) -> list[Run]:
+        """The unfinished runs that no living process is working on."""
+        return [_run(row) for row in self._unfinished() if not self._holders.alive(row.holder)]
+
+    def take_next(self, user: str, conversation: str, holder: str) -> Run | None:
+        """The conversation's oldest unfinished run, unless another living process holds it."""
+        with self._database.transaction() as connection:
+            row = connection.execute(
+                _NEXT, {"agent": self._agent, "user": user, "name": conversation}
+            ).first()
+        if row is None or row.holder == holder:
+            return row and _run(row)
+        if self._holders.alive(row.holder):
+            return None
+        take = update(runs).where(
+            runs.c.id == row.id, runs.c.holder == row.holder, runs.c.status.in_(UNFINISHED)
+        )
+        with self._database.transaction() as connection:
+            taken = connection.execute(take.values(holder=holder)).rowcount
+        return self.get(row.id) if taken else None
+
+    def release(self, holder: str) -> None:
+        held = update(runs).where(
+            runs.c.agent == self._agent, runs.c.status.in_(UNFINISHED), runs.c.holder == holder
+        )
+        with self._database.transaction() as connection:
+            connection.execute(held.values(holder=None))
+
+    def count_by_status(self) -> dict[str, int]:
+        query = select(runs.c.status, func.count()).where(runs.c.agent == self._agent).group_by(runs.c.status)
+        with self._database.transaction() as connection:
+            return {status: count for status, count in connection.execute(query)}  # noqa: C416
+
+    def _unfinished(self) -> list[Row[*tuple[Any, ...]]]:
+        with self._database.transaction() as connection:
+            return list(connection.execute(_UNFINISHED, {"agent": self._agent}))
+
+
+def save_run(connection: Connection, run: Run) -> None:
+    connection.execute(
+        _SAVE, {name: getattr(run, name) for name in _FIELDS if name not in _FIXED} | {"run": run.id}
+    )
+
+
+def _run(row: Row[*tuple[Any, ...]]) -> Run:
+    return Run(*row[: len(_FIELDS)])

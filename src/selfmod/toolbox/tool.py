@@ -1,0 +1,91 @@
+"""What every kind of tool has in common."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeAlias
+
+from selfmod.core.arguments import Signature
+from selfmod.core.config import ProcessConfig
+from selfmod.core.events import Emit, ignore
+from selfmod.core.messages import Json, ToolSpec
+from selfmod.core.tree import Edits, Generation, Patch
+
+if TYPE_CHECKING:
+    from selfmod.toolbox.toolbox import Toolbox
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Who makes a call. `base` is the generation that they saw; the owner calls with no `run`."""
+
+    toolbox: "Toolbox"
+    user: str
+    base: int
+    run: str | None = None
+    call: str | None = None
+    emit: Emit = ignore
+
+    async def submit(self, edits: Edits, reason: str) -> Generation:
+        patch = Patch(edits, self.base, "agent", reason, user=self.user, run=self.run, call=self.call)
+        return await self.toolbox.gate.submit(patch, self.emit)
+
+    def committed(self) -> Generation | None:
+        """The change that this very call made, if a crash cut it off before its result was journaled."""
+        history = self.toolbox.gate.records.history
+        if self.run is None or self.call is None or history.head() == self.base:
+            return None
+        return history.made_by(self.run, self.call, after=self.base)
+
+
+class Failure(Exception):
+    """The tool ran and failed. The text is for the model."""
+
+
+Handler: TypeAlias = Callable[[Caller, dict[str, Json]], Awaitable[str]]
+
+
+@dataclass(frozen=True)
+class Tool:
+    """A tool that `changes` the agent runs alone and in its place, so later calls of that reply see the change."""
+
+    spec: ToolSpec
+    run: Handler
+    changes: bool = False
+    permitted: Callable[[ProcessConfig], bool] = lambda config: True
+
+    @cached_property
+    def signature(self) -> Signature:
+        return Signature(self.spec)
+
+
+def meta_tool(
+    description: str,
+    required: dict[str, Json] | None = None,
+    optional: dict[str, Json] | None = None,
+    *,
+    permitted: Callable[[ProcessConfig], bool],
+    changes: bool = False,
+) -> Callable[[Callable[..., Awaitable[str]]], Tool]:
+    """Make a tool of `async def name(caller, **arguments)`."""
+
+    def decorate(function: Callable[..., Awaitable[str]]) -> Tool:
+        schema = {
+            "type": "object",
+            "properties": (required or {}) | (optional or {}),
+            "required": list(required or {}),
+            "additionalProperties": False,
+        }
+        spec = ToolSpec(function.__name__, description, schema)
+        return Tool(spec, lambda caller, arguments: function(caller, **arguments), changes, permitted)
+
+    return decorate
+
+
+def text(description: str = "", limit: int | None = None) -> dict[str, Json]:
+    """The schema of a string argument."""
+    return (
+        {"type": "string"}
+        | ({"description": description} if description else {})
+        | ({"maxLength": limit} if limit else {})
+    )

@@ -1,0 +1,61 @@
+"""Tools and shorthands that many tests share."""
+
+import asyncio
+import os
+import subprocess
+import sys
+from textwrap import dedent
+
+ADD = '''def add(a: int, b: int) -> int:
+    """Add two numbers.
+
+    >>> add(2, 3)
+    5
+    """
+    return a + b
+'''
+NAP = "import time\ndef nap(seconds: float):\n    time.sleep(seconds)\n    return f'slept {seconds}'\n"
+COMMAND = [sys.executable, "-m", "selfmod"]
+
+
+def constant(name, value):
+    return f"def {name}():\n    return {value!r}\n"
+
+
+async def create(process, code, **arguments):
+    return await process.call("create_tool", {"python_code": dedent(code), **arguments})
+
+
+async def update(process, name, code, reason="A test changes it", **arguments):
+    arguments = {"tool_name": name, "python_code": dedent(code), "reason": reason, **arguments}
+    return await process.call("update_tool", arguments)
+
+
+async def install(process, *codes):
+    for code in codes:
+        result = await create(process, code)
+        assert result.ok, result.text
+
+
+async def finish(process, run):
+    return [event async for event in process.follow(run)][-1].run
+
+
+async def until(condition):
+    async with asyncio.timeout(60):
+        while not condition():
+            await asyncio.sleep(0.01)
+
+
+def offered(request):
+    return [tool.name for tool in request.tools]
+
+
+def selfmod(*arguments, env=None, **options):
+    return subprocess.run(
+        [*COMMAND, *map(str, arguments)],
+        env=os.environ | (env or {}),
+        capture_output=True,
+        text=True,
+        **options,
+    )
