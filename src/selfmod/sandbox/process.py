@@ -60,19 +60,20 @@ class Process:
         self._printed = bytearray()
         self._printed_size = 0
 
-        self._socket, channel = socket.socketpair()
-        with channel:
+        ours, theirs = socket.socketpair()
+        self._socket: socket.socket | None = ours
+        with theirs:
             try:
                 self._output, output = os.pipe()
             except OSError:
-                self._socket.close()
+                ours.close()
                 raise
-            self._number = parent.fork(channel.fileno(), output)
+            self._number = parent.fork(theirs.fileno(), output)
             os.close(output)
         os.set_blocking(self._output, False)
-        self._socket.settimeout(5)
+        ours.settimeout(5)
         with suppress(OSError):  # `start` reports a worker that is gone
-            self._socket.sendall(wire.frame(setup_of(scope)))
+            ours.sendall(wire.frame(setup_of(scope)))
 
     @property
     def usable(self) -> bool:
@@ -87,9 +88,13 @@ class Process:
 
     async def start(self) -> None:
         """Wait until the worker has confined itself. No agent code has run in it yet."""
+        channel, self._socket = self._socket, None  # from here on, the transport closes it
         try:
             protocol = asyncio.StreamReaderProtocol(self._reader)
-            transport, _ = await self._loop.create_unix_connection(lambda: protocol, sock=self._socket)
+            transport, _ = await self._loop.create_unix_connection(lambda: protocol, sock=channel)
+            if self._status:
+                transport.abort()
+                raise Fatal("crash", "It was ended while it started.")
             self._writer = asyncio.StreamWriter(transport, protocol, self._reader, self._loop)
             self._loop.add_reader(self._output, self._read_output)
             hello = await self.exchange(None, START_SECONDS)
@@ -170,7 +175,7 @@ class Process:
             os.close(self._output)
             if self._writer:
                 self._writer.transport.abort()
-            else:
+            if self._socket:
                 self._socket.close()
         return self._status
 

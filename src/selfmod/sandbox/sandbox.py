@@ -4,7 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import cast
+from typing import Self, cast
 
 from selfmod.sandbox import selfcheck
 from selfmod.sandbox.jobs import Scope
@@ -27,6 +27,12 @@ class Sandbox:
         self._places: dict[int, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(max_workers))
         self._parent: ForkParent | None = None
         self._check: asyncio.Task[Report] | None = None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
 
     def warm(self) -> None:
         """Start the fork parent and the self-check in the background. `ready` reports any failure."""

@@ -163,6 +163,8 @@ def _set_limits(memory_mb: int) -> None:
 def _load_module(name: str, folders: list[str]) -> Any:
     """Load one of the host's modules without making it, or its neighbours, importable."""
     spec = PathFinder.find_spec(name, folders)
+    for folder in folders:
+        sys.path_importer_cache.pop(folder, None)
     if spec is None or spec.loader is None:
         raise ModuleNotFoundError(f"{name} is not installed")
     module = module_from_spec(spec)

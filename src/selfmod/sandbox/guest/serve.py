@@ -93,7 +93,7 @@ def forever() -> NoReturn:
         job = host.receive()
         if output.closed:
             output = _open_output()
-        sys.stdout = sys.stderr = output
+        sys.stdin, sys.stdout, sys.stderr = _NoInput(), output, output
         host.turn.release()
         answer = JOBS[job["kind"]](job)
         host.turn.acquire()
@@ -109,6 +109,11 @@ def forever() -> NoReturn:
         with suppress(OSError, ValueError):
             sys.stdout.flush()
             output.flush()
+
+
+class _NoInput(io.StringIO):
+    def readline(self, size: int = -1, /) -> NoReturn:  # type: ignore[override]
+        raise EOFError("Nobody can type here. Take the value as a parameter instead of calling input().")
 
 
 def _open_output() -> io.TextIOWrapper:
