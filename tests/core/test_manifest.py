@@ -83,6 +83,7 @@ def test_a_file_as_people_save_it_reads_the_same(content):
         ("max_rebuilds: 9", "max_rebuilds: -1", "a.agent:17: open_mode.max_rebuilds: should be greater"),
         ("[]", "one", "a.agent:18: open_mode.allowed_mcp_urls: should be a list"),
         ("  max_rebuilds", "\tmax_rebuilds", "a.agent:17: not valid YAML.*not tabs"),
+        ("model: ", "model:\xa0", "a.agent:3: .*non-breaking space"),
         ("name:", "model: x\nname:", "a.agent:4: not valid YAML: found duplicate key"),
         ('"1.0"', '"2.0"', "a.agent:1: version"),
         ("field-researcher", "a/b", "a.agent:2: name: 'a/b' cannot name an agent"),
@@ -93,6 +94,10 @@ def test_a_file_as_people_save_it_reads_the_same(content):
 def test_a_fault_names_file_line_and_key(old, new, message):
     with pytest.raises(ConfigError, match=message):
         read(FULL.replace(old, new))
+
+
+def test_a_name_is_the_same_however_its_accents_are_stored():
+    assert read("name: cafe\u0301").name == "caf\xe9"
 
 
 def test_variables_are_filled_in_once():

@@ -21,7 +21,7 @@ ModelSpec = Annotated[
         "--model",
         "-m",
         metavar="MODEL",
-        help="Such as openai:gpt-5-mini or ollama:qwen3. Default: the agent's.",
+        help="Such as openai:gpt-6-luna or ollama:qwen3. Default: the agent's.",
     ),
 ]
 User = Annotated[str, Option("--user", metavar="NAME", help="Who is asking.")]

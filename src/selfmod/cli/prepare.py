@@ -25,7 +25,7 @@ def init(
     text = Path(__file__).with_name("starter.agent").read_text(encoding="utf-8")
     manifest = text.format(
         name=json.dumps(require_agent_name(path.stem), ensure_ascii=False),
-        model=f"model: {json.dumps(model)}" if model else "# model: openai:gpt-5-mini",
+        model=f"model: {json.dumps(model)}" if model else "# model: openai:gpt-6-luna",
     )
     try:
         with path.open("x", encoding="utf-8") as file:

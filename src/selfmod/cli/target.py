@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from selfmod.core.errors import ConfigError
+from selfmod.core.names import require_agent_name
 from selfmod.core.text import did_you_mean
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ def _locate(agent: str | None) -> tuple[str | None, Path | None]:
     path = Path(agent).expanduser()
     if path.suffix in (".agent", ".yaml", ".yml") or "/" in agent:
         return None, path
+    agent = require_agent_name(agent)
     with Store(default_home()) as store:
         known = store.agents()
     if agent in known or agent == BUILT_IN:

@@ -69,7 +69,7 @@ class ProcessConfig(Section):
         if value is None or isinstance(value, Model):
             return value
         if not isinstance(value, str) or not value.strip():
-            raise ValueError("should be a model's name, such as openai:gpt-5-mini")
+            raise ValueError("should be a model's name, such as openai:gpt-6-luna")
         return value.strip()
 
     @property

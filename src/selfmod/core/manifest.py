@@ -57,6 +57,9 @@ class Manifest:
         except MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
+            if odd := re.search(rb"(?m)(^ *|:)\xc2\xa0", content):
+                line = content.count(b"\n", 0, odd.start()) + 1
+                hint = " This line has a non-breaking space where YAML needs a plain one."
             raise ConfigError(f"{self.path}:{line}: not valid YAML: {error.problem}.{hint}") from None
         except YAMLError as error:
             cause = str(error).splitlines()[0]
@@ -119,8 +122,7 @@ def _section_in(annotation: Any) -> type[BaseModel] | None:
     return next(filter(None, map(_section_in, get_args(annotation))), None)
 
 
-def _section_at(place: Sequence[str | int]) -> type[BaseModel]:
-    section: type[BaseModel] = ProcessConfig
+def _section_at(place: Sequence[str | int], section: type[BaseModel] = ProcessConfig) -> type[BaseModel]:
     for key in place:
         if key in section.model_fields:
             section = _section_in(section.model_fields[str(key)].annotation) or section
@@ -144,9 +146,8 @@ def _without_blanks(data: dict[str, Any], section: type[BaseModel]) -> dict[str,
     kept = {}
     for key, value in data.items():
         field = section.model_fields.get(key)
-        inner = _section_in(field.annotation) if field else None
-        if isinstance(value, dict) and field and inner and field.annotation is inner:
-            kept[key] = _without_blanks(value, inner)
+        if isinstance(value, dict) and field and _section_in(field.annotation) is field.annotation:
+            kept[key] = _without_blanks(value, _section_at([key], section))
         elif value is not None or (field is None and key not in ("name", "version")):
             kept[key] = value
     return kept

@@ -2,6 +2,7 @@
 
 import keyword
 import re
+import unicodedata
 
 from selfmod.core.errors import ConfigError, Refusal
 from selfmod.core.text import clip
@@ -16,22 +17,22 @@ META_TOOLS = frozenset(
 
 DEFAULT_USER = "default"
 
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
-def require_label(what: str, name: str) -> str:
-    """The name of a user or a conversation."""
-    if not isinstance(name, str) or not name.strip() or len(name) > 200 or not name.isprintable():
+
+def require_label(what: str, name: str, limit: int = 200) -> str:
+    """A name that people type, in one spelling of its accents. `what` is, say, "a user"."""
+    if not isinstance(name, str) or not name.strip() or len(name) > limit or _UNPRINTABLE.search(name):
         raise ConfigError(
-            f"{clip(str(name), 100)!r} cannot name a {what}. Use 1 to 200 printable characters."
+            f"{clip(str(name), 100)!r} cannot name {what}. Use 1 to {limit} printable characters."
         )
-    return name
+    return unicodedata.normalize("NFC", name)
 
 
 def require_agent_name(name: str) -> str:
-    if not name.strip() or len(name) > 100 or not name.isprintable() or "/" in name:
-        raise ConfigError(
-            f"{clip(name, 100)!r} cannot name an agent. Use 1 to 100 printable characters, and no /."
-        )
-    return name
+    if "/" in require_label("an agent", name, 100):
+        raise ConfigError(f"{name!r} cannot name an agent, since / would make it look like a path.")
+    return require_label("an agent", name)
 
 
 def require_tool_name(name: str) -> None:

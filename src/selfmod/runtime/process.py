@@ -138,7 +138,7 @@ class AgentProcess:
     ) -> ToolResult:
         """Call a tool or a permitted meta-tool as the model would, with no model."""
         toolbox = self._open().toolbox
-        caller = Caller(toolbox, require_label("user", user), toolbox.gate.records.history.head())
+        caller = Caller(toolbox, require_label("a user", user), toolbox.gate.records.history.head())
         return await toolbox.call(caller, ToolCall("call", tool, json.dumps(dict(arguments or {}))))
 
     async def revert(self, generation: int, reason: str = "") -> Generation:
@@ -212,9 +212,9 @@ class AgentProcess:
             raise ConfigError("The task is empty. Say what the agent should do.")
         if len(task) > MAX_TASK_CHARS:
             raise ConfigError(f"The task is {len(task):,} characters long; the limit is {MAX_TASK_CHARS:,}.")
-        name = secrets.token_hex(6) if conversation is None else require_label("conversation", conversation)
+        name = secrets.token_hex(6) if conversation is None else require_label("a conversation", conversation)
         return Run(
-            secrets.token_hex(8), require_label("user", user), name, well_formed(task), self._clock.now()
+            secrets.token_hex(8), require_label("a user", user), name, well_formed(task), self._clock.now()
         )
 
 
