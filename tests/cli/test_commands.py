@@ -93,6 +93,8 @@ async def test_text_cannot_steer_the_terminal(agent):
         (["log", "-a", "nobody"], "No agent or manifest is named nobody"),
         (["run", "Hi", "-a", "missing.agent"], "missing.agent: No such file"),
         (["run", "Hi", "--model", "gpt"], "needs both a provider and a model"),
+        (["log", "-a", "~nobody9/x.agent"], "No such file"),
+        (["init", "x", "--model", "gpt"], "needs both a provider and a model"),
         (["call", "add", "1"], "NAME=VALUE"),
     ],
 )

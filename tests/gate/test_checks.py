@@ -23,6 +23,11 @@ from tests.support.agents import ADD, constant, create, install, offered, until
         ("def f(total):\n    return totl", "Did you mean total?"),
         ("def f():\n    import left_pad", "line 2: no module named 'left_pad'"),
         ("from tools.nope import nope\ndef f(): pass", "the tool nope, which does not exist"),
+        pytest.param(
+            "def f(): return " + ",".join(f"w{n}" for n in range(9000)), "'w4' is not defined", id="many"
+        ),
+        pytest.param("def f(n=0x" + "f" * 4000 + "): pass", "too large", id="huge-default"),
+        pytest.param("def f(n: '" + "-" * 20_000 + "1'): pass", "too large", id="deep-annotation"),
         (ADD.replace("a + b", "a - b"), ">>> add(2, 3)\nExpected: 5\nGot: -1"),
         (ADD.replace("a + b", "a // 0"), "ZeroDivisionError"),
     ],

@@ -167,3 +167,19 @@ async def test_a_runtime_loads_a_folder_whole_or_not_at_all(tmp_path):
         await runtime.load_directory(tmp_path)
     (tmp_path / "b.agent").write_text("name: b")
     assert [process.name for process in await runtime.load_directory(tmp_path)] == ["a", "b"]
+
+
+async def test_a_queued_run_that_is_cancelled_never_starts(agent):
+    process = await agent()
+    await process.suspend()
+    first, second = [await process.inject(TriggerEvent("t", "manual", task)) for task in ("a", "b")]
+    process.cancel(second.id)
+    await process.stop()
+    restarted = await agent(transcript, transcript)
+    assert [(await finish(restarted, run)).status for run in (first, second)] == ["done", "stopped"]
+    assert len(restarted.config.model.requests) == 1
+
+
+async def test_an_error_with_half_an_emoji_is_stored(agent):
+    process = await agent(SelfmodError("bad \ud83d"))
+    assert (await process.ask("a")).error == "bad ?"

@@ -132,3 +132,11 @@ async def test_users_do_not_share_a_tool_s_memory(agent):
     await install(process, "seen = []\ndef keep(word: str):\n    seen.append(word)\n    return seen")
     await process.call("keep", {"word": "mine"}, user="first")
     assert (await process.call("keep", {"word": "yours"}, user="second")).text == '["yours"]'
+
+
+async def test_one_tool_s_settings_do_not_reach_another(agent):
+    process = await agent()
+    coarse = "import decimal\ndef coarse():\n    decimal.getcontext().prec = 3"
+    await install(process, coarse, "from decimal import Decimal\ndef more(x: Decimal):\n    return x + 1")
+    await process.call("coarse")
+    assert (await process.call("more", {"x": "1234.56"})).text == "1235.56"

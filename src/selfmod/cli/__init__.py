@@ -1,6 +1,7 @@
 """The `selfmod` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
 import sys
+from io import TextIOWrapper
 
 import typer
 
@@ -36,6 +37,8 @@ def _options(
 
 
 def main() -> None:
+    if isinstance(sys.stdin, TextIOWrapper):
+        sys.stdin.reconfigure(encoding="utf-8-sig", errors="replace")
     try:
         app(prog_name="selfmod")
     except SelfmodError as error:

@@ -11,6 +11,8 @@ from selfmod.cli.target import process_for
 from selfmod.cli.terminal import say, say_json
 from selfmod.core.errors import ConfigError
 from selfmod.core.names import require_agent_name
+from selfmod.core.paths import user_path
+from selfmod.models import require_spec
 
 app = typer.Typer()
 
@@ -21,7 +23,9 @@ def init(
     model: ModelSpec = None,
 ) -> None:
     """Write a manifest, NAME.agent."""
-    path = Path(name if name.endswith((".agent", ".yaml", ".yml")) else f"{name}.agent").expanduser()
+    if model:
+        require_spec(model)
+    path = user_path(name if name.endswith((".agent", ".yaml", ".yml")) else f"{name}.agent")
     text = Path(__file__).with_name("starter.agent").read_text(encoding="utf-8")
     manifest = text.format(
         name=json.dumps(require_agent_name(path.stem), ensure_ascii=False),

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from selfmod.core.errors import ConfigError
 from selfmod.core.names import require_agent_name
+from selfmod.core.paths import user_path
 from selfmod.core.text import did_you_mean
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ def _locate(agent: str | None) -> tuple[str | None, Path | None]:
 
     if agent is None:
         return BUILT_IN, None
-    path = Path(agent).expanduser()
+    path = user_path(agent)
     if path.suffix in (".agent", ".yaml", ".yml") or "/" in agent:
         return None, path
     agent = require_agent_name(agent)

@@ -67,7 +67,12 @@ def chat(
 
 
 @app.command()
-def resume(agent: Agent = None, model: ModelSpec = None, as_json: AsJson = False) -> None:
+def resume(
+    agent: Agent = None,
+    model: ModelSpec = None,
+    discard: Annotated[bool, typer.Option("--discard", help="Stop those runs instead.")] = False,
+    as_json: AsJson = False,
+) -> None:
     """Carry on whatever a crash or Ctrl-C left unfinished."""
     from selfmod.cli.watch import Watch
 
@@ -77,7 +82,9 @@ def resume(agent: Agent = None, model: ModelSpec = None, as_json: AsJson = False
         await process.start(resume=False)
         runs = []
         for unfinished in process.unfinished():
-            note(f"Resuming: {unfinished.task[:200]}")
+            note(f"{'Discarding' if discard else 'Resuming'}: {unfinished.task[:200]}")
+            if discard:
+                process.cancel(unfinished.id)
             runs.append(await Watch(answer=not as_json).show(process.follow(unfinished)))
         return runs
 
@@ -90,4 +97,4 @@ def resume(agent: Agent = None, model: ModelSpec = None, as_json: AsJson = False
         say_json(runs)
     elif not runs:
         note("Nothing is unfinished.")
-    raise typer.Exit(any(each.status != "done" for each in runs))
+    raise typer.Exit(not discard and any(each.status != "done" for each in runs))

@@ -64,7 +64,7 @@ class Manifest:
         except YAMLError as error:
             cause = str(error).splitlines()[0]
             raise ConfigError(f"{self.path}: not valid YAML text: {cause}. Save it as UTF-8.") from None
-        except (RecursionError, ValueError) as error:
+        except (RecursionError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise ConfigError(f"{self.path}: not valid YAML: {error}.") from None
         if not isinstance(data, dict):
             raise ConfigError(

@@ -55,8 +55,8 @@ def read_tool(name: str, source: str) -> ToolFile:
     declared = _declaration(module)
     try:
         schema = tidy(declared["parameters"]) if declared.get("parameters") else schema_of(entry)
-    except RecursionError:
-        raise Refusal(f"the parameters of {name} nest too deeply. Simplify them.") from None
+    except (RecursionError, MemoryError, ValueError):
+        raise Refusal(f"the parameters of {name} are too large or nest too deeply. Simplify them.") from None
     docstring = ast.get_docstring(entry) or ast.get_docstring(module) or ""
     description = (declared.get("description") or docstring.split(">>>")[0]).strip()[:MAX_DESCRIPTION_CHARS]
     spec = ToolSpec(name, well_formed(description), schema)

@@ -14,6 +14,8 @@ from selfmod.core.names import tool_path
 from selfmod.core.text import did_you_mean
 from selfmod.core.toolfile import parse, read_tool, tool_imports
 
+MAX_FAULTS = 5
+
 # Where a name that was never imported most likely comes from, in order of likelihood.
 _USUAL_MODULES = (
     "math datetime collections itertools functools fractions decimal statistics pathlib dataclasses typing "
@@ -30,13 +32,15 @@ def lint(name: str, source: str, tools: Collection[str]) -> list[str]:
         faults = {each: line for line, each in _missing_modules(module)}
     except RecursionError:
         return [f"{path} nests too deeply. Simplify it."]
+    unknown: dict[str, int] = {}
     for message in sorted(messages, key=lambda message: message.lineno):
-        word = message.message_args[0] if message.message_args else ""
         if isinstance(message, UndefinedName):
-            faults.setdefault(f"name {word!r} is not defined. {_advice(word, module, tools)}", message.lineno)
+            unknown.setdefault(message.message_args[0], message.lineno)
         elif isinstance(message, UndefinedLocal):
-            faults.setdefault(f"{word!r} is read before it is assigned. Rename the variable.", message.lineno)
-    return [f"{path} line {line}: {fault}" for fault, line in faults.items()][:10]
+            faults[f"{message.message_args[0]!r} is read before it is assigned. Rename it."] = message.lineno
+    for word, line in list(unknown.items())[:MAX_FAULTS]:
+        faults[f"name {word!r} is not defined. {_advice(word, module, tools)}"] = line
+    return [f"{path} line {line}: {fault}" for fault, line in faults.items()][:MAX_FAULTS]
 
 
 def _advice(word: str, module: ast.Module, tools: Collection[str]) -> str:

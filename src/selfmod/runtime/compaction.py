@@ -13,42 +13,49 @@ PROMPT = (
     "Summarize this conversation for the assistant, who will go on with nothing else. Keep the user's goals "
     "and preferences, and the names, numbers and results that may be needed. Be brief."
 )
+MAX_PARTS = 6
+
+Ask = Callable[[Request], Awaitable[Reply]]
 
 
 async def summarize(
-    conversation: Conversation, task: str, window: int, ask: Callable[[Request], Awaitable[Reply]]
+    conversation: Conversation, task: str, window: int, ask: Ask, must: bool
 ) -> Summary | None:
-    """None if there is nothing to leave out."""
+    """None if too little would be saved to be worth a request, or, when it `must`, if nothing would."""
     messages, positions = conversation.messages, conversation.positions
     cut = _cut(messages, keep=min(window, conversation.tokens) // 4)
-    older = list(messages[:cut])
     holds_task = not any(isinstance(message, UserMessage) for message in messages[cut:])
-    if not any(positions[:cut]) or (holds_task and len(older) == 1):
+    fresh = sum(
+        tokens_in(message) for message, position in zip(messages[:cut], positions, strict=False) if position
+    )
+    if holds_task and not (conversation.summary and conversation.summary.task == task):
+        fresh -= tokens_in(UserMessage(task))
+    if fresh <= (0 if must else window // 8):
         return None
-    text = await _condense([_line(message) for message in older], window // 2, ask)
-    keep_from = positions[cut] if cut < len(messages) else max(positions) + 1
-    return Summary(text, keep_from, task if holds_task else None)
+    text = await _condense([_line(message) for message in messages[:cut]], window // 2, ask)
+    return Summary(text, positions[cut], task if holds_task else None)
 
 
 def _cut(messages: Sequence[Message], keep: int) -> int:
-    """Where the kept part starts: never between a reply and its results, and never after a task just given."""
-    cut, size = len(messages), 0
+    """Where the kept part starts. It holds whatever the model has not read yet, and no result without its call."""
+    cut, size = None, 0
     for index in reversed(range(len(messages))):
         size += tokens_in(messages[index])
-        if size > keep and not (index == len(messages) - 1 and isinstance(messages[index], UserMessage)):
+        if size > keep and cut is not None:
             break
-        if not isinstance(messages[index], ToolResult):
+        if isinstance(messages[index], UserMessage | Reply):
             cut = index
-    return cut
+    return cut or 0
 
 
-async def _condense(lines: list[str], room: int, ask: Callable[[Request], Awaitable[Reply]]) -> str:
+async def _condense(lines: list[str], room: int, ask: Ask) -> str:
     summary = ""
     try:
         for part in _parts(lines, room):
-            earlier = f"Summary of what came before:\n{summary}\n\n" if summary else ""
-            reply = await ask(Request("", [UserMessage(f"{earlier}{part}\n\n{PROMPT}")]))
-            summary = clip(reply.text, chars_within(room // 4, reply.text)) or summary
+            text = f"Summary of what came before:\n{summary}\n\n{part}" if summary else part
+            reply = await ask(Request("", [UserMessage(f"{text}\n\n{PROMPT}")]))
+            kept = reply.text.strip() or text
+            summary = clip(kept, chars_within(room // 4, kept))
     except ContextOverflow:
         if room < 500:
             raise
@@ -57,16 +64,13 @@ async def _condense(lines: list[str], room: int, ask: Callable[[Request], Awaita
 
 
 def _parts(lines: list[str], room: int) -> Iterator[str]:
-    part: list[str] = []
-    size = 0
-    for whole in lines:
-        line = clip(whole, chars_within(room // 2, whole))
-        if part and size + tokens_of(line) > room:
-            yield "\n".join(part)
-            part, size = [], 0
-        part.append(line)
-        size += tokens_of(line)
-    yield "\n".join(part)
+    """A few requests' worth. A conversation made for a far larger model is shortened, then cut in its middle."""
+    fits = sum(map(tokens_of, lines)) <= MAX_PARTS * room
+    share = room // 2 if fits else MAX_PARTS * room // len(lines)
+    text = "\n".join(clip(line, chars_within(min(share, room // 2), line)) for line in lines)
+    size = chars_within(room, text)
+    text = clip(text, size * MAX_PARTS)
+    return (text[start : start + size] for start in range(0, len(text), size))
 
 
 def _line(message: Message) -> str:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import TypeAlias
 
-from selfmod.core.errors import SelfmodError, StoreError
-from selfmod.core.events import Event, Finished, Started
+from selfmod.core.errors import ConfigError, SelfmodError, StoreError
+from selfmod.core.events import Event, Finished, Progress, Started
 from selfmod.core.model import Model
 from selfmod.core.runs import Run
 from selfmod.runtime import program
@@ -19,6 +19,7 @@ from selfmod.store.runs import UNFINISHED
 from selfmod.toolbox import Toolbox
 
 POLL_SECONDS = 0.1
+_CANCELLED = "The run was cancelled."
 
 Watcher: TypeAlias = Callable[[Event | BaseException], None]
 """Gets a run's events, up to `Finished`, or up to the error that keeps the run from finishing here."""
@@ -62,9 +63,17 @@ class Inbox:
         lane.task = lane.task or asyncio.create_task(self._drain(key, lane))
 
     def cancel(self, run_id: str) -> None:
-        self._cancelled.add(run_id)
-        if task := self._active.get(run_id):
-            task.cancel()
+        withdrawn = run_id not in self._active and self._runs.withdraw(run_id, _CANCELLED)
+        run = self._runs.get(run_id)
+        if run is None:
+            raise ConfigError(f"There is no run {run_id}.")
+        if withdrawn:
+            self._finished(self._lanes.get((run.user, run.conversation), _Lane()), run)
+        elif run.status in UNFINISHED:
+            self._cancelled.add(run_id)
+            self.follow(run)  # If a crash left it, it has calls that need a result.
+            if task := self._active.get(run_id):
+                task.cancel()
 
     async def close(self) -> None:
         """Stop at once. Unfinished runs stay in the store, for whichever process resumes them."""
@@ -88,8 +97,8 @@ class Inbox:
                     if (run := self._runs.get(run_id)) and run.status not in UNFINISHED:
                         self._finished(lane, run)
                 await asyncio.sleep(POLL_SECONDS)
-        except StoreError as error:
-            log.error("%s", error)
+        except Exception as error:
+            log.error("%s", error, exc_info=not isinstance(error, SelfmodError))
             self._abandon(key, error)
         else:
             del self._lanes[key]
@@ -99,6 +108,11 @@ class Inbox:
             for watcher in lane.runs.get(run.id, ()):
                 watcher(event)
 
+        if run.id not in lane.runs:
+            for watcher in (each for watchers in lane.runs.values() for each in watchers):
+                watcher(
+                    Progress(f"First finishing an interrupted task of this conversation: {run.task[:200]}")
+                )
         work = Work(run, self._conversation(run.user, run.conversation), self._toolbox, emit)
         task = self._active[run.id] = asyncio.create_task(self._steps(work))
         if run.id in self._cancelled:
@@ -106,9 +120,11 @@ class Inbox:
         try:
             await task
         except asyncio.CancelledError:
+            if run.id in self._cancelled:
+                work.finish("stopped", _CANCELLED)
             if run.id not in self._cancelled or (lane.task and lane.task.cancelling()):
                 raise
-            return work.finish("stopped", "The run was cancelled.")
+            return work.run
         except StoreError:
             raise
         except SelfmodError as error:
@@ -132,7 +148,7 @@ class Inbox:
         watchers = lane.runs.pop(run.id, [])
         for watcher in watchers:
             watcher(Finished(run))
-        if not watchers and run.status != "done":
+        if not watchers and run.status != "done" and run.error != _CANCELLED:
             log.warning("Run %s of %s %s: %s", run.id, self._toolbox.gate.records.name, run.status, run.error)
 
     def _abandon(self, key: tuple[str, str], error: BaseException) -> None:

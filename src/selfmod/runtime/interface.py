@@ -18,6 +18,7 @@ class Agent:
         self._work = work
         self.system_prompt: str = work.toolbox.gate.config.instructions
         self.tools: list[ToolSpec] = work.look()
+        work.fixed_tokens = tokens_of(self.system_prompt) + tokens_for(self.tools)
 
     @property
     def context_used(self) -> float:
@@ -43,9 +44,9 @@ class Agent:
             lanes = 1 if changes else min(len(batch), MAX_PARALLEL_CALLS)
             await (work.call_each(pending) if lanes == 1 else _together(work, pending, lanes))
 
-    async def compact(self) -> None:
-        """Replace the older messages with a summary."""
-        await self._work.compact()
+    async def compact(self, must: bool = False) -> None:
+        """Replace the older messages with a summary. Unless it `must`, it does nothing if little would be saved."""
+        await self._work.compact(must)
 
 
 async def _together(work: Work, calls: Iterator[ToolCall], lanes: int) -> None:

@@ -1,15 +1,15 @@
 """Loads a manifest from its file."""
 
 import os
-from pathlib import Path
 
 from selfmod.core.errors import ConfigError
 from selfmod.core.manifest import MAX_BYTES, Manifest
+from selfmod.core.paths import user_path
 from selfmod.models import require_spec
 
 
 def load_manifest(path: str | os.PathLike[str]) -> Manifest:
-    file = Path(path).expanduser()
+    file = user_path(path)
     try:
         with file.open("rb") as stream:
             content = stream.read(MAX_BYTES + 1)

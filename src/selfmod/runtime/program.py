@@ -24,5 +24,5 @@ async def think(agent: Agent) -> Reply:
         return await agent.ask(system=agent.system_prompt, tools=agent.tools)
     except ContextOverflow:
         # `context_used` is an estimate, and the provider has the last word.
-        await agent.compact()
+        await agent.compact(must=True)
         return await agent.ask(system=agent.system_prompt, tools=agent.tools)

@@ -9,7 +9,7 @@ from selfmod.core.events import Emit, Progress, Text, ToolCalled, ToolReturned
 from selfmod.core.messages import Reply, Request, ToolCall, ToolResult, ToolSpec, UserMessage
 from selfmod.core.model import Model
 from selfmod.core.runs import Run, Status
-from selfmod.core.text import clip
+from selfmod.core.text import clip, well_formed
 from selfmod.runtime.compaction import summarize
 from selfmod.runtime.conversation import Conversation
 from selfmod.runtime.sizes import chars_within, tokens_of
@@ -30,6 +30,7 @@ class Work:
         self.toolbox = toolbox
         self.emit = emit
         self.interrupted_reply: Reply | None = None
+        self.fixed_tokens = 0
         self._config = toolbox.gate.config
         self._records = toolbox.gate.records
         conversation.catch_up()
@@ -72,8 +73,9 @@ class Work:
     async def call_each(self, calls: Iterator[ToolCall]) -> None:
         asked = self.conversation.last_reply
         assert asked is not None and isinstance(asked.body, Reply)
-        # The results of one reply share a quarter of the context, so that the next request can hold them.
-        room = min(MAX_RESULT_TOKENS, self.window // 4 // len(asked.body.calls))
+        # The results of one reply share a third of the context that compaction can free.
+        free = self.window - self.fixed_tokens - tokens_of(self.run.task)
+        room = min(MAX_RESULT_TOKENS, max(free // 3, self.window // 16) // len(asked.body.calls))
         for call in calls:
             self.emit(ToolCalled(call))
             caller = Caller(self.toolbox, self.run.user, asked.generation, self.run.id, call.id, self.emit)
@@ -83,12 +85,12 @@ class Work:
             self._journal(result)
             self.emit(ToolReturned(result))
 
-    async def compact(self) -> None:
+    async def compact(self, must: bool) -> None:
         async def ask(request: Request) -> Reply:
             self.emit(Progress("Summarizing the earlier messages"))
             return await self._request(request, lambda event: None)
 
-        if summary := await summarize(self.conversation, self.run.task, self.window, ask):
+        if summary := await summarize(self.conversation, self.run.task, self.window, ask, must):
             self._records.journal.append(self.run, summary, self.toolbox.gate.clock.now())
             self.conversation.catch_up()
 
@@ -101,7 +103,11 @@ class Work:
         last = self.conversation.last_reply
         answer = last.body.text if status == "done" and last else ""
         self.run = replace(
-            self.run, status=status, answer=answer, error=error, generation=self._records.history.head()
+            self.run,
+            status=status,
+            answer=answer,
+            error=well_formed(error),
+            generation=self._records.history.head(),
         )
         self._records.runs.save(self.run)
         return self.run

@@ -11,7 +11,8 @@ from selfmod.core.messages import Json
 class Scope:
     """What a worker may touch. Only jobs with equal scopes ever share one.
 
-    `read` and `write` are real, absolute folders; `packages` are folders to import from.
+    `read` and `write` are real, absolute folders; `packages` are folders to import from. `purpose` keeps
+    apart code that should not see each other's state.
     """
 
     agent: str
@@ -23,6 +24,7 @@ class Scope:
     seconds: float = 30
     memory_mb: int = 1024
     output_bytes: int = 1_000_000
+    purpose: str = ""
 
 
 @dataclass(frozen=True)

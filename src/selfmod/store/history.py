@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Row, bindparam, func, insert, select, update
 
 from selfmod.core.errors import ConfigError
+from selfmod.core.text import well_formed
 from selfmod.core.tree import Check, Generation, Patch, Tree, diff
 from selfmod.store.database import Database
 from selfmod.store.tables import agents, files, generations
@@ -43,7 +44,7 @@ class History:
 
     def log(self, limit: int | None = None) -> list[Generation]:
         """The newest `limit` generations, or all of them, oldest first."""
-        return self._select(generations.c.generation > (0 if limit is None else self.head() - limit))
+        return self._select(generations.c.generation > (0 if limit is None else max(0, self.head() - limit)))
 
     def made_by(self, run: str, call: str, after: int) -> Generation | None:
         found = self._select(
@@ -87,7 +88,7 @@ class History:
             generation=head + 1,
             author=patch.author,
             kind=patch.kind,
-            reason=patch.reason,
+            reason=well_formed(patch.reason),
             time=time,
             paths=tuple(sorted(patch.edits)),
             checks=tuple(checks),

@@ -69,6 +69,14 @@ class Runs:
             taken = connection.execute(take.values(holder=holder)).rowcount
         return self.get(row.id) if taken else None
 
+    def withdraw(self, run_id: str, error: str) -> bool:
+        """Stop a run, if it has not begun."""
+        queued = update(runs).where(
+            runs.c.agent == self._agent, runs.c.id == run_id, runs.c.status == "queued"
+        )
+        with self._database.transaction() as connection:
+            return bool(connection.execute(queued.values(status="stopped", error=error)).rowcount)
+
     def release(self, holder: str) -> None:
         held = update(runs).where(
             runs.c.agent == self._agent, runs.c.status.in_(UNFINISHED), runs.c.holder == holder

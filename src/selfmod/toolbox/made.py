@@ -90,7 +90,7 @@ class MadeTools:
 
     async def _run(self, code: Code, digest: str, caller: Caller, arguments: dict[str, Json]) -> str:
         gate = self._gate
-        async with gate.sandbox.worker(replace(gate.scope, user=caller.user)) as worker:
+        async with gate.sandbox.worker(replace(gate.scope, user=caller.user, purpose=digest)) as worker:
             outcome = await worker.call(code, arguments)
         if outcome.fault == "load":
             gate.records.outages.set(code.name, digest, clip(outcome.error, 1000))
