@@ -26,9 +26,7 @@ class Agent:
         work = self._work
         if work.interrupted_reply:
             return 0.0
-        return (
-            tokens_of(self.system_prompt) + tokens_for(self.tools) + work.conversation.tokens
-        ) / work.window
+        return (work.fixed_tokens + work.conversation.tokens) / work.window
 
     async def ask(self, system: str, tools: Sequence[ToolSpec]) -> Reply:
         """The model's next reply. A step that a crash cut short gets the reply that it already had."""
