@@ -38,7 +38,7 @@ async def pick(asker: Asker, task: str, tools: Sequence[ToolSpec]) -> ToolSpec |
     if not shown:
         return None
     menu = "\n".join(f"{name}: {_first_sentence(matching.summary(tool))}" for name, tool in shown.items())
-    turns: list[Turn] = [("user", prompts.PICK_REQUEST.format(menu=menu, task=_gist(task)))]
+    turns: list[Turn] = [*prompts.PICK, ("user", prompts.PICK_REQUEST.format(menu=menu, task=_gist(task)))]
     grammar = values.choice_grammar([*shown, prompts.NO_TOOL])
     return shown.get((await asker.ask(Prompt(turns, prompts.PICK_OPENING, grammar))).text)
 

@@ -4,6 +4,7 @@ import asyncio
 import atexit
 import itertools
 import json
+import math
 import queue
 import subprocess
 import sys
@@ -19,6 +20,11 @@ from selfmod.core.messages import Usage
 
 Turn: TypeAlias = tuple[Literal["system", "user", "assistant"], str]
 _Message: TypeAlias = dict[str, Any]
+
+# On a processor, mistralrs never evicts from its prompt cache, where each completion leaves whole blocks of
+# tokens at about 200 kB a token. Only a new process gives that memory back.
+_CACHE_BLOCK = 512
+_CACHE_TOKENS = 20_000
 
 
 class GrammarError(ModelError):
@@ -66,6 +72,7 @@ class Engine:
         self._process: subprocess.Popen[str] | None = None
         self._current: _Job | None = None
         self._window = 0
+        self._cached = 0
         self._users: set[object] = set()
 
     def join(self, user: object) -> None:
@@ -170,6 +177,9 @@ class Engine:
     def _run(self, job: _Job) -> None:
         process = self._process
         if process is None or process.poll() is not None:
+            job.deliver({"progress": f"Loading {self._source}."})
+            process = self._start(job)
+        elif self._cached > _CACHE_TOKENS:
             process = self._start(job)
         if job.prompt is None:
             job.deliver({"window": self._window})
@@ -181,10 +191,11 @@ class Engine:
             self._send({"id": job.id, **_encode(job.prompt)})
         while "piece" in (message := self._read(process)):
             job.deliver(message)
+        self._cached += math.ceil(sum(message.get("tokens", [])) / _CACHE_BLOCK) * _CACHE_BLOCK
         job.deliver(message)
 
     def _start(self, job: _Job) -> subprocess.Popen[str]:
-        job.deliver({"progress": f"Loading {self._source}."})
+        self._cached = 0
         while True:
             self._kill()
             with self._lock:

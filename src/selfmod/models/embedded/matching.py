@@ -114,10 +114,19 @@ def is_named(task: str, tool: ToolSpec) -> bool:
     return bool(name) and [word for word in keywords(unquoted(task)) if word in name] == name
 
 
+def clear_favourite(task: str, tools: Sequence[ToolSpec]) -> ToolSpec | None:
+    """The one tool that shares more words with the task than any other. A word of its name counts double."""
+    words = set(keywords(unquoted(task)))
+    scores = [len(words & _about(tool)) + len(words & set(keywords(tool.name))) for tool in tools]
+    best = max(scores, default=0)
+    return tools[scores.index(best)] if best and scores.count(best) == 1 else None
+
+
 def is_eligible(task: str, tool: ToolSpec) -> bool:
     # A tool that acts on tools can destroy one, so it is never a guess.
     if "tool_name" in tool.parameters.get("properties", {}):
-        return "tool" in keywords(task) and bool(set(keywords(task)) & _about(tool) - {"tool"})
+        words = set(keywords(unquoted(task)))
+        return "tool" in words and bool(words & {"delete", "drop", "forget", *keywords(tool.name)} - {"tool"})
     return not is_own(tool) and not names_another_method(task, tool)
 
 

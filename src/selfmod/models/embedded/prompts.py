@@ -29,69 +29,37 @@ ROUTE = _lesson(
             ("Is my parcel on its way?", ACT),
             ('Put a dash between the characters of "ab1".', COMPUTE),
             ("Who won the World Cup in 1998?", TALK),
-            ("Note that I am vegan.", ACT),
+            ("Remember that I am vegan.", ACT),
             ("Which is the middle one of 9, 4 and 6?", COMPUTE),
         ]
     ),
 )
 
-NO_TOOL = "none"
-PICK_OPENING = "The best tool for this request is:"
-PICK_REQUEST = f"Tools:\n{{menu}}\n{NO_TOOL}: No tool fits.\n\nRequest: {{task}}\n\nWhich tool is best?"
-
-CODE_OPENING = "```python\ndef"
-WRITE = _lesson(
-    "You are an expert Python programmer. Solve each task with one short, correct function. "
-    "Use the standard library. The values in the task are its arguments. Pass dates as YYYY-MM-DD.",
-    (
-        "What is the median of 12, 7.5 and 31?",
-        '''```python
-def median(numbers: list[float]) -> float:
-    """Return the median of a list of numbers."""
-    import statistics
-    return statistics.median(numbers)
-
-print(median([12, 7.5, 31]))
-```''',
-    ),
-    (
-        "What do 14 tickets cost at 8.25 each?",
-        '''```python
-def total_cost(quantity: int, price: float) -> float:
-    """Return the cost of a quantity of items at a price."""
-    return quantity * price
-
-print(total_cost(14, 8.25))
-```''',
-    ),
-    (
-        'Give me the file extension of "notes/My plan.txt".',
-        '''```python
-def file_extension(path: str) -> str:
-    """Return the extension of a file path."""
-    import os
-    return os.path.splitext(path)[1]
-
-print(file_extension("notes/My plan.txt"))
-```''',
-    ),
-    (
-        "How many ways can 3 dice add up to 11?",
-        '''```python
-def count_dice_rolls(dice: int, total: int) -> int:
-    """Count the rolls of some dice that add up to a total."""
-    from itertools import product
-    count = 0
-    for roll in product(range(1, 7), repeat=dice):
-        if sum(roll) == total:
-            count += 1
-    return count
-
-print(count_dice_rolls(3, 11))
-```''',
+NO_TOOL = "chat"
+PICK_OPENING = "Function:"
+PICK_REQUEST = f"Functions:\n{NO_TOOL}: Just talk.\n{{menu}}\nMessage: {{task}}"
+_MENU = "book_table: Reserve a table.\nplay_song: Play music."
+PICK = _lesson(
+    "Choose the function that handles the message.",
+    *(
+        (PICK_REQUEST.format(menu=_MENU, task=task), f"{PICK_OPENING} {name}")
+        for task, name in [
+            ("Put on some jazz.", "play_song"),
+            ("Who invented the piano?", NO_TOOL),
+            ("Can we eat at Luigi's at 8?", "book_table"),
+        ]
     ),
 )
-WRITE_AGAIN = "{task}\nAn earlier attempt failed, so try another way. {problem}"
+
+# No worked examples here: the model copies their shape, and forgets formulas that it otherwise knows.
+WRITE_SYSTEM = "You are an expert Python programmer. You prefer the standard library to long code."
+WRITE_REQUEST = (
+    "{task}\nWrite one short Python function for this, with type hints and a one-line docstring, and call it."
+)
+PLAN_OPENING = "The simplest way is to"
+CODE_OPENING = "```python\n"
+WRITE_AGAIN = "\nAvoid this error: {problem}"
+VALUE_LEFT_OUT = "The function needs another parameter, for {value}."
 NO_RESULT = "The function returned nothing."
 
 RESULT_SLOT = "RESULT"

@@ -2,13 +2,15 @@
 
 import ast
 import importlib
+import re
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pyflakes import checker, messages
 
 # Where a bare name such as `sqrt` or `Counter` most likely comes from, in order of preference.
 _HOMES = ("datetime", "math", "collections", "itertools", "functools", "fractions", "decimal", "typing")
+_PLAIN_TYPE = re.compile(r"int|float|str|bool|list\[(int|float|str)\]")
 _JSON_TYPES = {"int": "integer", "float": "number", "str": "string", "bool": "boolean"}
 
 
@@ -20,6 +22,7 @@ class Sketch:
     parameters: dict[str, str]
     summary: str
     returns: str = ""
+    imports: str = ""
 
     @property
     def header(self) -> str:
@@ -27,19 +30,50 @@ class Sketch:
         returns = f" -> {self.returns}" if self.returns else ""
         summary = self.summary.replace("\\", "\\\\").replace('"""', "'''")
         padding = " " if summary.endswith('"') else ""
-        return f'def {self.name}({parameters}){returns}:\n    """{summary}{padding}"""'
+        return f'{self.imports}def {self.name}({parameters}){returns}:\n    """{summary}{padding}"""'
 
 
 def read_sketch(header: str) -> Sketch | None:
     try:
-        function = ast.parse(header).body[0]
-    except (SyntaxError, ValueError, IndexError):
+        *imports, function = ast.parse(header).body
+    except (SyntaxError, ValueError):
         return None
     if not isinstance(function, ast.FunctionDef):
         return None
-    parameters = {a.arg: ast.unparse(a.annotation) if a.annotation else "str" for a in function.args.args}
-    returns = ast.unparse(function.returns) if function.returns else ""
-    return Sketch(function.name, parameters, ast.get_docstring(function) or "", returns)
+    preamble = "".join(f"{ast.unparse(line)}\n" for line in imports) + "\n" * bool(imports)
+    return replace(_sketch_of(function), imports=preamble)
+
+
+def _sketch_of(function: ast.FunctionDef) -> Sketch:
+    parameters = {
+        a.arg: ast.unparse(a.annotation).lower() if a.annotation else "" for a in function.args.args
+    }
+    returns = ast.unparse(function.returns).replace("List", "list") if function.returns else ""
+    return Sketch(function.name, parameters, (ast.get_docstring(function) or "").partition("\n")[0], returns)
+
+
+def _functions(code: str) -> dict[str, ast.FunctionDef]:
+    return {node.name: node for node in ast.parse(code).body if isinstance(node, ast.FunctionDef)}
+
+
+def entry_point(code: str, first: Sketch) -> Sketch:
+    """The function that does the task. The first may turn out to be a helper of a later one."""
+    entry = replace(first, imports="")
+    for name, function in _functions(code).items():
+        uses = any(isinstance(node, ast.Name) and node.id == entry.name for node in ast.walk(function))
+        sketch = _sketch_of(function)
+        plain = all(_PLAIN_TYPE.fullmatch(kind) for kind in sketch.parameters.values())
+        if name != entry.name and uses and plain and sketch.parameters:
+            entry = sketch
+    return entry
+
+
+def with_header(code: str, sketch: Sketch) -> str:
+    """Replace the signature and docstring of the function that `sketch` names."""
+    function, lines = _functions(code)[sketch.name], code.splitlines()
+    first = function.body[0]
+    body = first.end_lineno if ast.get_docstring(function) is not None else first.lineno - 1
+    return "\n".join([*lines[: function.lineno - 1], sketch.header, *lines[body:], ""])
 
 
 def annotation(schema: object) -> str | None:
@@ -63,6 +97,11 @@ def without_demo(code: str) -> str:
     return "\n".join(lines[:end]) + "\n"
 
 
+def logic(code: str) -> str:
+    """The code without its comments and docstrings."""
+    return re.sub(r'""".*?"""', "", ast.unparse(ast.parse(code)), flags=re.DOTALL)
+
+
 def undefined_names(code: str) -> list[str]:
     found = checker.Checker(ast.parse(code)).messages
     return list(dict.fromkeys(m.message_args[0] for m in found if isinstance(m, messages.UndefinedName)))
@@ -72,7 +111,8 @@ def with_imports(code: str) -> str:
     """Add the standard imports that were forgotten."""
     tree = ast.parse(code)
     imports = [line for name in undefined_names(code) if (line := _import_for(name, tree))]
-    return "\n".join([*sorted(imports), "", "", code]) if imports else code
+    gap = ["", ""] if code.startswith("def ") else []
+    return "\n".join([*sorted(imports), *gap, code]) if imports else code
 
 
 def _import_for(name: str, tree: ast.Module) -> str | None:
@@ -101,7 +141,7 @@ def flaw(code: str, name: str) -> str | None:
             for module in modules:
                 if module.partition(".")[0] not in sys.stdlib_module_names:
                     return f"{module} is not installed."
-    function = next(node for node in tree.body if isinstance(node, ast.FunctionDef) and node.name == name)
+    function = _functions(code)[name]
     nodes = list(ast.walk(function))
     if not any(isinstance(node, ast.Return) and node.value for node in nodes):
         return "The function must return its result."

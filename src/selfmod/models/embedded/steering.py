@@ -64,13 +64,12 @@ class Steering:
         if tool := matching.asked_alike(self._task, self._callable):
             return await self._use(tool)
         kind = await calling.classify(self._asker, self._task)
-        candidates = [
-            tool
-            for tool in self._callable
-            if matching.is_eligible(self._task, tool)
-            and (kind == prompts.ACT or matching.is_named(self._task, tool))
-        ]
-        if tool := await calling.pick(self._asker, self._task, candidates):
+        candidates = [tool for tool in self._callable if matching.is_eligible(self._task, tool)]
+        if kind == prompts.COMPUTE:
+            candidates = [tool for tool in candidates if matching.is_named(self._task, tool)]
+        # Shared words are better evidence than this model's choice, which only settles the rest.
+        favourite = matching.clear_favourite(self._task, candidates) if kind != prompts.TALK else None
+        if tool := favourite or await calling.pick(self._asker, self._task, candidates):
             return await self._use(tool)
         if kind == prompts.COMPUTE:
             writer = Writer(self._asker, self._task)

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from selfmod.core.messages import Json
 
 _QUOTED = re.compile(r"""(?<!\w)(?:"([^"]*)"|“([^”]*)”|`([^`]*)`|'(.*?)'|\u2018(.*?)\u2019)(?!\w)""", re.S)
-_NUMBER = re.compile(r"(?<![\w.])-?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?")
+_NUMBER = re.compile(r"(?<![\w.])(?<![A-Za-z]-)-?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?")
 _TERMINALS = r"""
 NUMBER: /-?(0|[1-9][0-9]*)(\.[0-9]+)?/
 STRING: /"([^"\\\x00-\x1f]|\\["\\nt])*"/
@@ -26,6 +26,15 @@ def unquoted(text: str) -> str:
 
 def numbers(text: str) -> list[str]:
     return [number.replace(",", "") for number in _NUMBER.findall(text)]
+
+
+def left_out(task: str, used: str) -> str | None:
+    """A number of the task that `used` lacks. 0, 1, 2 and 10 are often implied, as a base or a bound."""
+    known = {"0", "1", "2", "10", *(digits.lstrip("0") for digits in re.findall(r"\d+", used))}
+    wanted = (number for number in numbers(unquoted(task)) if not re.search(rf"(?i)base {number}", task))
+    return next(
+        (n for n in wanted if (n.lstrip("-").partition(".")[0].lstrip("0") or "0") not in known), None
+    )
 
 
 def literal(text: str) -> str:

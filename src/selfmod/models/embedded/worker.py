@@ -17,8 +17,6 @@ from selfmod.core.errors import ModelError
 from selfmod.models.embedded import weights
 
 _TEMPLATE = "opening.jinja"
-# Each cached prompt holds about 200 kB a token. This many outlast the completions of one task.
-_CACHED_PROMPTS = 12
 
 
 def opening_template(folder: Path) -> str:
@@ -96,7 +94,6 @@ class Worker:
             runner = library.Runner(
                 library.Which.Plain(model_id=str(folder), from_uqff=shards),
                 jinja_explicit=str(folder / _TEMPLATE),
-                prefix_cache_n=_CACHED_PROMPTS,
                 token_source="none",
             )
         except Exception as error:
@@ -128,6 +125,8 @@ class Worker:
 
 def main(source: str) -> None:
     os.environ["RUST_BACKTRACE"] = "0"  # It would be part of every error message.
+    # By default idle threads spin for so long that any other busy program slows the model several times.
+    os.environ.setdefault("CANDLE_BARRIER_POOL_SPIN_LIMIT", "200")
     worker = Worker()
     threading.Thread(target=worker.listen, daemon=True).start()
     try:

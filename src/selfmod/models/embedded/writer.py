@@ -2,25 +2,32 @@
 
 import ast
 import re
+import sys
 from dataclasses import dataclass, replace
 
 from selfmod.core.events import Draft, Retrying
 from selfmod.core.messages import Json
 from selfmod.models.embedded import matching, prompts, source, values
 from selfmod.models.embedded.asker import Asker
-from selfmod.models.embedded.engine import Prompt
+from selfmod.models.embedded.engine import Prompt, Turn
 from selfmod.models.embedded.source import Sketch
 
-_HEADER = r'''
-start: " " NAME "(" [parameter (", " parameter){0,5}] ") -> " RETURNS ":\n    \"\"\"" SUMMARY
+# Importing `typing` first is a habit that crowds out the module that would do the work.
+_MODULES = "|".join(sorted(name for name in sys.stdlib_module_names - {"typing"} if not name.startswith("_")))
+_HEADER = rf'''
+start: (IMPORT{{1,3}} "\n")? "def " NAME "(" parameters ") -> " RETURNS ":\n    \"\"\"" SUMMARY
 parameter: NAME ": " TYPE
-NAME: /[a-z][a-z0-9_]{0,47}/
-TYPE: /int|float|str|bool|list\[(int|float|str)\]/
-RETURNS: /int|float|str|bool|list\[(int|float|str)\]/
-SUMMARY: /[A-Z][^"\\\n]{5,160}\."""/
+IMPORT: /(import ({_MODULES})(\.[a-z]+)?|from ({_MODULES})(\.[a-z]+)? import \w{{1,30}}(, \w{{1,30}}){{0,3}})\n/
+NAME: /[a-z][a-z0-9_]{{0,47}}/
+TYPE: /int|float|str|bool|[lL]ist\[(int|float|str)\]/
+RETURNS: /int|float|str|bool|list|[lL]ist\[(int|float|str)\]/
+SUMMARY: /[A-Z]([^."\\\n]|\.[0-9]){{5,140}}\."""#/
 '''
-_HEADER_END = '."""'
-_AFTER_CODE = ("\nprint(", "\n```", "\n#", "\nif __name__")
+_SOME_PARAMETERS = 'parameters: parameter (", " parameter){0,5}'
+_ANY_PARAMETERS = 'parameters: (parameter (", " parameter){0,5})?'
+# The header ends in a forced `#`, since mistralrs can miss a stop text that is also a single token.
+_HEADER_END = '."""#'
+_AFTER_CODE = ("\nprint(", "\n```", "\n#", "\nif __name__", "\ndef main(")
 _BODY_TOKENS = 320
 _SAMPLES = 3
 _HELPERS = 2
@@ -48,18 +55,25 @@ class Writer:
         self._task = task
         self._problem = problem
         self._temperature = temperature
+        self._plan = ""
 
     def _prompt(self, code: str, **options: Json) -> Prompt:
-        task = self._task
+        request = prompts.WRITE_REQUEST.format(task=self._task)
         if self._problem:
-            task = prompts.WRITE_AGAIN.format(task=task, problem=self._problem)
-        opening = prompts.CODE_OPENING + code.removeprefix("def")
-        return Prompt([*prompts.WRITE, ("user", task)], opening, **options)
+            request += prompts.WRITE_AGAIN.format(problem=self._problem)
+        turns: list[Turn] = [("system", prompts.WRITE_SYSTEM), ("user", request)]
+        return Prompt(turns, self._plan + prompts.CODE_OPENING + code, **options)
 
     async def sketch(self) -> Sketch | None:
-        prompt = self._prompt("", grammar=_HEADER, stop=[_HEADER_END], temperature=self._temperature)
-        header = (await self._asker.ask(prompt)).text.removesuffix(_HEADER_END)
-        return source.read_sketch(f"def {header}{_HEADER_END}")
+        if self._problem:  # Saying the method first leads away from the code that has just failed.
+            prompt = self._prompt("", stop=["\n", ". "], max_tokens=40, temperature=self._temperature)
+            plan = await self._asker.ask(replace(prompt, opening=prompts.PLAN_OPENING))
+            self._plan = f"{prompts.PLAN_OPENING} {plan.text.rstrip('.: ')}.\n\n"
+        has_values = values.quoted(self._task) or values.numbers(self._task)
+        grammar = _HEADER + (_SOME_PARAMETERS if has_values else _ANY_PARAMETERS)
+        prompt = self._prompt("", grammar=grammar, stop=[_HEADER_END], temperature=self._temperature)
+        header = (await self._asker.ask(replace(prompt, max_tokens=140))).text
+        return source.read_sketch(re.sub(r'\."{0,3}#?$', "", header) + _HEADER_END)
 
     async def write(self, sketch: Sketch | None) -> Written:
         """Sample until a function passes the checks that need no running. Raises `Unwritable`."""
@@ -70,12 +84,12 @@ class Writer:
             try:
                 if sketch is None:
                     raise Unwritable("The function's header was not valid Python.")
-                return await self._finish(sketch)
+                return await self._finish(sketch, picky=sample < _SAMPLES - 1)
             except Unwritable as error:
                 self._problem, self._temperature = str(error), 0.4 + 0.2 * sample
         raise Unwritable(self._problem)
 
-    async def _finish(self, sketch: Sketch) -> Written:
+    async def _finish(self, sketch: Sketch, *, picky: bool = True) -> Written:
         self._asker.emit(Draft(sketch.header))
         code = await self._continue(sketch.header, "\n    ")
         for _ in range(_HELPERS):
@@ -84,16 +98,18 @@ class Writer:
                 break
             self._asker.emit(Draft(f"\n\ndef {missing[0]}"))
             code = await self._continue(f"{code}\ndef {missing[0]}", "")
+        sketch = source.entry_point(code, sketch)
         if flaw := source.flaw(source.with_imports(code), sketch.name):
             raise Unwritable(flaw)
         arguments = await self.arguments(sketch, code)
+        if picky and (lost := values.left_out(self._task, f"{arguments} {source.logic(code)}")):
+            raise Unwritable(prompts.VALUE_LEFT_OUT.format(value=lost))
         final = replace(
             sketch,
             parameters={name: _widened(kind, arguments[name]) for name, kind in sketch.parameters.items()},
             summary=sketch.summary + matching.ASKED_AS + matching.blanked(self._task, arguments),
         )
-        code = final.header + code.removeprefix(sketch.header)
-        return Written(sketch.name, source.with_imports(code), arguments)
+        return Written(sketch.name, source.with_imports(source.with_header(code, final)), arguments)
 
     async def _continue(self, code: str, gap: str) -> str:
         """`gap` is the whitespace that the engine strips from the start of what follows."""
