@@ -108,6 +108,19 @@ def test_flaws_are_found_by_reading(body, flaw):
     assert source.flaw(f"def f(x):\n    {body}\n", "f") == flaw
 
 
+def test_a_helper_that_comes_first_is_not_the_entry_point():
+    first = Sketch("double", {"n": "int"}, "Double.")
+    code = f"{first.header}\n    return 2 * n\ndef both(a: int, b: int):\n    return double(a) + b\n"
+    entry = source.entry_point(code, first)
+    assert (entry.name, list(entry.parameters)) == ("both", ["a", "b"])
+    assert source.with_header(code, entry).endswith('"""\n    return double(a) + b\n')
+
+
+def test_a_number_that_the_call_ignores_is_noticed():
+    assert values.left_out("Add 468, 910 and 75.", "[468, 910]") == "75"
+    assert values.left_out("From March 3, 1998, add 1,500.5", "['1998-03-03', 1500.5]") is None
+
+
 def test_any_summary_survives_as_a_docstring():
     sketch = Sketch("f", {"x": "int"}, 'Split at \\n or "x"', "str")
     assert source.read_sketch(sketch.header).summary.strip() == sketch.summary

@@ -17,7 +17,7 @@ ROOT = ToolSpec(
     "Return a root. Asked as: What is the root of <x>?",
     {"type": "object", "properties": {"x": {"type": "number"}}, "required": ["x"]},
 )
-HEADER = 'root(x: int) -> float:\n    """Return a root'
+HEADER = 'def root(x: int) -> float:\n    """Return a root'
 WRITING = [HEADER, "return math.sqrt(x)\n", "root(2.25))"]
 
 
@@ -62,12 +62,17 @@ async def test_a_tool_is_written_mended_and_called():
 
 async def test_code_cut_by_the_token_limit_is_written_again():
     cut = Completion("return x", whole=False)
-    _, arguments = await move([TASK], META, prompts.COMPUTE, HEADER, cut, *WRITING)
+    _, arguments = await move([TASK], META, prompts.COMPUTE, HEADER, cut, "use math", *WRITING)
     assert "sqrt" in arguments["python_code"]
 
 
 async def test_an_existing_tool_is_reused_even_in_strict_mode():
     assert await move([TASK], [ROOT], "root(2.25))") == ("root", {"x": 2.25})
+
+
+async def test_a_follow_up_with_a_new_value_repeats_the_task():
+    messages = [TASK, Reply("1.5"), UserMessage("And of 9?"), Reply("3"), UserMessage("What about 16?")]
+    assert await move(messages, [*META, ROOT], "root(16))") == ("root", {"x": 16})
 
 
 async def test_the_result_is_copied_exactly():
@@ -78,7 +83,7 @@ async def test_the_result_is_copied_exactly():
 
 async def test_a_failed_call_updates_the_new_tool():
     messages = [TASK, *created(f"root is ready{CALL_FAILED}Traceback\nTypeError: no", ok=False)]
-    name, arguments = await move(messages, [*META, ROOT], *WRITING)
+    name, arguments = await move(messages, [*META, ROOT], "use math", *WRITING)
     assert (name, arguments["tool_name"], arguments["reason"]) == ("update_tool", "root", "TypeError: no")
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from selfmod.core.messages import Json, Message, Note, Reply, Request, ToolCall, ToolResult, UserMessage
 from selfmod.core.wording import CALL_FAILED, REFUSED, RETURNED
-from selfmod.models.embedded import prompts
+from selfmod.models.embedded import prompts, values
 from selfmod.models.embedded.engine import Turn
 
 CREATE, UPDATE = "create_tool", "update_tool"
@@ -74,7 +74,7 @@ def read_history(messages: Sequence[Message]) -> History:
         match message:
             case UserMessage(text):
                 previous = (task, answer) if task and answer else None
-                task, answer, attempts = text, "", []
+                task, answer, attempts = values.with_new_values(task, text) or text, "", []
             case Note(text) if not task:
                 task = text
             case Reply():

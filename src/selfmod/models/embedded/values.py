@@ -13,6 +13,8 @@ _TERMINALS = r"""
 NUMBER: /-?(0|[1-9][0-9]*)(\.[0-9]+)?/
 STRING: /"([^"\\\x00-\x1f]|\\["\\nt])*"/
 """
+_AGAIN = {"and", "about", "now", "same", "again"}
+_GLUE = {"what", "how", "do", "the", "it", "of", "for", "with", "on", "please"}
 _RULES = {"int": "NUMBER", "float": "NUMBER", "str": "STRING", "bool": '("True" | "False")'}
 
 
@@ -26,6 +28,17 @@ def unquoted(text: str) -> str:
 
 def numbers(text: str) -> list[str]:
     return [number.replace(",", "") for number in _NUMBER.findall(text)]
+
+
+def with_new_values(question: str, follow_up: str) -> str | None:
+    """`question` again, if `follow_up` only supplies other values for it, as `And of 300?` does."""
+    pattern = _QUOTED if quoted(follow_up) else _NUMBER
+    new = [match[0] for match in pattern.finditer(follow_up)]
+    words = set(re.findall(r"\w+", pattern.sub(" ", follow_up).lower()))
+    if not new or len(new) != len(pattern.findall(question)) or not words & _AGAIN:
+        return None
+    fresh = iter(new)
+    return pattern.sub(lambda _: next(fresh), question) if words <= _AGAIN | _GLUE else None
 
 
 def left_out(task: str, used: str) -> str | None:

@@ -21,7 +21,7 @@ IMPORT: /(import ({_MODULES})(\.[a-z]+)?|from ({_MODULES})(\.[a-z]+)? import \w{
 NAME: /[a-z][a-z0-9_]{{0,47}}/
 TYPE: /int|float|str|bool|[lL]ist\[(int|float|str)\]/
 RETURNS: /int|float|str|bool|list|[lL]ist\[(int|float|str)\]/
-SUMMARY: /[A-Z]([^."\\\n]|\.[0-9]){{5,140}}\."""#/
+SUMMARY: /[A-Z]([^."\\\n]|\.[a-z0-9]){{5,140}}\."""#/
 '''
 _SOME_PARAMETERS = 'parameters: parameter (", " parameter){0,5}'
 _ANY_PARAMETERS = 'parameters: (parameter (", " parameter){0,5})?'
