@@ -121,6 +121,20 @@ def test_a_number_that_the_call_ignores_is_noticed():
     assert values.left_out("From March 3, 1998, add 1,500.5", "['1998-03-03', 1500.5]") is None
 
 
+def test_unused_imports_are_dropped():
+    code = "import os\nfrom math import absent, pi\n\ndef f():\n    return pi\n"
+    assert source.without_unused_imports(code) == "from math import pi\n\ndef f():\n    return pi\n"
+
+
+def test_a_function_does_not_shadow_its_import():
+    header = 'from math import floor\n\ndef floor(x: float) -> int:\n    """Round down."""'
+    assert source.read_sketch(header).name == "compute_floor"
+
+
+def test_what_follows_the_definitions_is_dropped():
+    assert source.without_demo("def f(x):\n    return x\n\ny = f(\n") == "def f(x):\n    return x\n"
+
+
 def test_any_summary_survives_as_a_docstring():
     sketch = Sketch("f", {"x": "int"}, 'Split at \\n or "x"', "str")
     assert source.read_sketch(sketch.header).summary.strip() == sketch.summary

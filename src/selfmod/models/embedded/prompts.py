@@ -56,7 +56,7 @@ WRITE_SYSTEM = "You are an expert Python programmer. You prefer the standard lib
 WRITE_REQUEST = (
     "{task}\nWrite one short Python function for this, with type hints and a one-line docstring, and call it."
 )
-PLAN_OPENING = "The simplest way is to"
+PLAN_OPENING = "With only the standard library, the simplest way is to"
 CODE_OPENING = "```python\n"
 WRITE_AGAIN = "\nAvoid this error: {problem}"
 VALUE_LEFT_OUT = "The function needs another parameter, for {value}."

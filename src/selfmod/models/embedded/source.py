@@ -41,7 +41,9 @@ def read_sketch(header: str) -> Sketch | None:
     if not isinstance(function, ast.FunctionDef):
         return None
     preamble = "".join(f"{ast.unparse(line)}\n" for line in imports) + "\n" * bool(imports)
-    return replace(_sketch_of(function), imports=preamble)
+    # A function named like what it imports would call itself in that one's place.
+    shadows = function.name in re.findall(r"\w+", preamble)
+    return replace(_sketch_of(function), name="compute_" * shadows + function.name, imports=preamble)
 
 
 def _sketch_of(function: ast.FunctionDef) -> Sketch:
@@ -87,14 +89,10 @@ def annotation(schema: object) -> str | None:
 
 
 def without_demo(code: str) -> str:
-    """Drop the sample calls that follow the definitions. Raises `SyntaxError`."""
-    lines = code.splitlines()
-    end = 0
-    for statement in ast.parse(code).body:
-        if not isinstance(statement, ast.FunctionDef | ast.Import | ast.ImportFrom):
-            break
-        end = statement.end_lineno or end
-    return "\n".join(lines[:end]) + "\n"
+    """Drop the sample calls and prose that follow the definitions. Raises `SyntaxError`."""
+    definitions = re.split(r"\n(?!def |import |from |[\s)\]}@])", code, maxsplit=1)[0].rstrip() + "\n"
+    ast.parse(definitions)
+    return definitions
 
 
 def logic(code: str) -> str:
@@ -105,6 +103,19 @@ def logic(code: str) -> str:
 def undefined_names(code: str) -> list[str]:
     found = checker.Checker(ast.parse(code)).messages
     return list(dict.fromkeys(m.message_args[0] for m in found if isinstance(m, messages.UndefinedName)))
+
+
+def without_unused_imports(code: str) -> str:
+    """The model imports before it knows what it needs, and sometimes a name that does not exist."""
+    body = ast.parse(code).body
+    used = {node.id for statement in body for node in ast.walk(statement) if isinstance(node, ast.Name)}
+    lines = code.splitlines(keepends=True)
+    for statement in reversed(body):
+        if isinstance(statement, ast.Import | ast.ImportFrom):
+            statement.names = [a for a in statement.names if (a.asname or a.name).partition(".")[0] in used]
+            kept = [ast.unparse(statement) + "\n"] if statement.names else []
+            lines[statement.lineno - 1 : statement.end_lineno] = kept
+    return "".join(lines).lstrip()
 
 
 def with_imports(code: str) -> str:

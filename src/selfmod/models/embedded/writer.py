@@ -21,7 +21,7 @@ IMPORT: /(import ({_MODULES})(\.[a-z]+)?|from ({_MODULES})(\.[a-z]+)? import \w{
 NAME: /[a-z][a-z0-9_]{{0,47}}/
 TYPE: /int|float|str|bool|[lL]ist\[(int|float|str)\]/
 RETURNS: /int|float|str|bool|list|[lL]ist\[(int|float|str)\]/
-SUMMARY: /[A-Z]([^."\\\n]|\.[a-z0-9]){{5,140}}\."""#/
+SUMMARY: /[A-Z]([^.`"\\\n]|[0-9]\.[0-9]|`[^`"\\\n]{{1,40}}`){{5,140}}\."""#/
 '''
 _SOME_PARAMETERS = 'parameters: parameter (", " parameter){0,5}'
 _ANY_PARAMETERS = 'parameters: (parameter (", " parameter){0,5})?'
@@ -109,7 +109,8 @@ class Writer:
             parameters={name: _widened(kind, arguments[name]) for name, kind in sketch.parameters.items()},
             summary=sketch.summary + matching.ASKED_AS + matching.blanked(self._task, arguments),
         )
-        return Written(sketch.name, source.with_imports(source.with_header(code, final)), arguments)
+        code = source.without_unused_imports(source.with_header(code, final))
+        return Written(sketch.name, source.with_imports(code), arguments)
 
     async def _continue(self, code: str, gap: str) -> str:
         """`gap` is the whitespace that the engine strips from the start of what follows."""
