@@ -74,6 +74,10 @@ def test_a_stream_holds_back_only_what_may_become_a_secret():
     ]
 
 
+def test_a_value_is_redacted_as_a_server_would_read_it():
+    assert Secrets({"A": ("clé-1\n", [])}).redact("clé-1, clÃ©-1") == "[secret A], [secret A]"
+
+
 def test_a_mark_is_found_and_a_handle_is_not():
     handle = SECRETS.handle("KEY")
     assert quote_plus(handle) == json.dumps(handle)[1:-1] == SECRETS.redact(handle) == handle

@@ -78,6 +78,7 @@ async def test_the_users_files_are_out_of_reach(either, secret, body):
         "c('process_vm_readv', x, None, 0, None, 0, 0)",
         "os.waitpid(os.fork() or os._exit(0), 0)",
         "subprocess.run([sys.executable, '-SV'])",
+        "os.waitpid(os.posix_spawn(sys.executable, ['python', '-SV'], {}), 0)",
         "os.memfd_create('memory')",
         "mmap.mmap(-1, 4096)",
         "socket.socketpair(type=socket.SOCK_DGRAM)",

@@ -8,6 +8,8 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping
 from urllib.parse import quote, quote_plus
 
+from selfmod.core.messages import Json
+
 MIN_LENGTH = 4
 _MARK_START = "[secret "
 
@@ -20,7 +22,7 @@ class Secrets:
         for name, (value, _) in self._secrets.items():
             _check(name, value)
         self.names = tuple(self._secrets)
-        self._forms = {name: _forms(value) for name, (value, _) in self._secrets.items()}
+        self._forms = {name: _all_forms(value) for name, (value, _) in self._secrets.items()}
         marks = {form: self.mark(name) for name in reversed(self.names) for form in self._forms[name]}
         self._text = _Replacer.keeping_marks(marks)
         self._bytes = _Replacer.keeping_marks(
@@ -49,6 +51,18 @@ class Secrets:
 
     def redact(self, text: str) -> str:
         return self._text.replace(text)
+
+    def redact_json(self, value: Json) -> Json:
+        """Redact each text within a JSON value, and each number that is a secret."""
+        if not self:
+            return value
+        if isinstance(value, dict):
+            return {self.redact(key): self.redact_json(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.redact_json(item) for item in value]
+        if isinstance(value, str) or (type(value) is int and self.values_in(str(value).encode())):
+            return self.redact(str(value))
+        return value
 
     def redact_bytes(self, data: bytes) -> bytes:
         return self._bytes.replace(data.decode("latin-1")).encode("latin-1") if self else data
@@ -141,6 +155,12 @@ def _check(name: str, value: str) -> None:
         )
     if _MARK_START in value or re.search("[\ud800-\udfff]", value):
         raise ValueError(f"The secret {name} is already redacted or is not valid text. Check its value.")
+
+
+def _all_forms(value: str) -> frozenset[str]:
+    """A server that reads `value` from a header trims it, and may take its UTF-8 for Latin-1."""
+    readings = {value, value.strip(), value.strip().encode().decode("latin-1")}
+    return frozenset(form for text in readings if len(text) >= MIN_LENGTH for form in _forms(text))
 
 
 def _forms(value: str) -> frozenset[str]:

@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from . import host, serve, stdlib, wire
+from . import host, patches, serve, stdlib, wire
 from .confine import Confinement, Unusable
 
 
@@ -92,6 +92,8 @@ def _become_worker(parent: int, fds: list[int], confinement: Confinement) -> NoR
         except Exception as error:
             host.send(host.encode({"failed": f"{type(error).__name__}: {error}"}))
         else:
+            if setup["confined"]:
+                patches.install()
             serve.forever()
     except BaseException:
         traceback.print_exc(limit=0)

@@ -27,5 +27,7 @@ def describe(error: BaseException, causes: int = 2) -> str:
     )
     if frames:
         before += "Traceback (most recent call last):\n" + "".join(traceback.format_list(list(frames)))
-    last = clip("".join(traceback.format_exception_only(error)).rstrip(), MAX_ERROR_CHARS // 3)
+    # The host's refusals say what to do next, so they get more room than the frames.
+    room = MAX_ERROR_CHARS * 3 // 4 if isinstance(error, PermissionError) else MAX_ERROR_CHARS // 3
+    last = clip("".join(traceback.format_exception_only(error)).rstrip(), room)
     return clip(before, MAX_ERROR_CHARS - len(last)) + last
