@@ -60,8 +60,8 @@ class Worker:
                 return [ExampleFailure(0, loaded.error)]
             failures = []
             for index, example in enumerate(examples):
-                fields = dict(vars(example))
-                outcome = await job.run("example", code, group=fields.pop("group"), example=fields)
+                fields = {name: getattr(example, name) for name in ("source", "want", "exc_msg", "flags")}
+                outcome = await job.run("example", code, group=example.group, example=fields)
                 if outcome.fault:
                     failures.append(ExampleFailure(index, outcome.error))
                 if job.ended:
