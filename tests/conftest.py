@@ -21,9 +21,9 @@ async def agent():
     """Starts an agent in open mode, on the given turns. Its model is `process.config.model`."""
     started = []
 
-    async def start(*turns, name="test", clock=None, **config):
+    async def start(*turns, name="test", clock=None, on_approval=None, **config):
         config = {"model": ScriptedModel(*turns), "execution_mode": "open"} | config
-        started.append(AgentProcess(name, ProcessConfig(**config), clock=clock))
+        started.append(AgentProcess(name, ProcessConfig(**config), clock=clock, on_approval=on_approval))
         await started[-1].start()
         return started[-1]
 

@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from selfmod.core import events as events
+    from selfmod.core.approvals import Approval as Approval
     from selfmod.core.config import BudgetConfig as BudgetConfig
     from selfmod.core.config import ExecutionMode as ExecutionMode
+    from selfmod.core.config import GrantsConfig as GrantsConfig
     from selfmod.core.config import OpenModeConfig as OpenModeConfig
     from selfmod.core.config import ProcessConfig as ProcessConfig
     from selfmod.core.config import SandboxConfig as SandboxConfig
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
     from selfmod.core.errors import Refusal as Refusal
     from selfmod.core.errors import SelfmodError as SelfmodError
     from selfmod.core.errors import StoreError as StoreError
+    from selfmod.core.pure import pure as pure
     from selfmod.core.runs import Run as Run
     from selfmod.core.tree import Generation as Generation
     from selfmod.core.trigger import TriggerEvent as TriggerEvent
@@ -22,8 +25,17 @@ if TYPE_CHECKING:
 else:
     # Names load on first use, so that `selfmod --help` and the sandbox's parent start without the libraries.
     _HOMES = {
-        "core.config": ["BudgetConfig", "ExecutionMode", "OpenModeConfig", "ProcessConfig", "SandboxConfig"],
+        "core.config": [
+            "BudgetConfig",
+            "ExecutionMode",
+            "GrantsConfig",
+            "OpenModeConfig",
+            "ProcessConfig",
+            "SandboxConfig",
+        ],
         "core.errors": ["ConfigError", "Refusal", "SelfmodError", "StoreError"],
+        "core.approvals": ["Approval"],
+        "core.pure": ["pure"],
         "core.runs": ["Run"],
         "core.tree": ["Generation"],
         "core.trigger": ["TriggerEvent"],

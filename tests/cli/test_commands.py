@@ -22,7 +22,7 @@ def test_from_init_to_rollback(tmp_path, monkeypatch):
     with Provider([CREATE, "It is 42."]) as provider:
         run = selfmod("run", "-a", "adder.agent", "40 + 2?", env=provider.env)
     assert (run.returncode, run.stdout) == (0, "It is 42.\n")
-    shown = ["Let me see.", "return a + b", "✓ doctests: 1 passed", "generation 1", "42"]
+    shown = ["Let me see.", "return a + b", "✓ add: doctests: 1 passed", "generation 1", "42"]
     assert [run.stderr.index(text) for text in shown] == sorted(run.stderr.index(text) for text in shown)
 
     monkeypatch.chdir("/")

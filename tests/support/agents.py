@@ -1,10 +1,13 @@
 """Tools and shorthands that many tests share."""
 
 import asyncio
+import json
 import os
 import subprocess
 import sys
 from textwrap import dedent
+
+from selfmod.core.needs import Needs
 
 ADD = '''def add(a: int, b: int) -> int:
     """Add two numbers.
@@ -15,11 +18,27 @@ ADD = '''def add(a: int, b: int) -> int:
     return a + b
 '''
 NAP = "import time\ndef nap(seconds: float):\n    time.sleep(seconds)\n    return f'slept {seconds}'\n"
+FETCH = "from urllib.request import urlopen\ndef fetch(url: str):\n    return urlopen(url).read().decode()\n"
 COMMAND = [sys.executable, "-m", "selfmod"]
 
 
 def constant(name, value):
     return f"def {name}():\n    return {value!r}\n"
+
+
+def declaring(code, **needs):
+    """`code` under a header, from lists of hosts, read, write, commands or packages."""
+    return Needs.of({kind: [str(item) for item in items] for kind, items in needs.items()}).header() + dedent(
+        code
+    )
+
+
+def info(process, name):
+    return next(tool for tool in process.tools() if tool.name == name)
+
+
+def failing_cases(result):
+    return json.loads(result.text.rpartition("Failing: ")[2])
 
 
 async def create(process, code, **arguments):

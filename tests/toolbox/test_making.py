@@ -23,8 +23,8 @@ async def test_without_call_with_it_takes_three(agent):
 
 
 async def test_calls_of_one_reply_see_the_changes_before_them(agent):
-    change = call("update_tool", tool_name="one", python_code=constant("one", 2), reason="Two")
-    calls = [call("create_tool", python_code=constant("one", 1)), call("one"), change, call("one")]
+    change = call("update_tool", tool_name="one", python_code="def one(n=1):\n    return n", reason="More")
+    calls = [call("create_tool", python_code=constant("one", 1)), call("one"), change, call("one", n=2)]
     process = await agent(calls, lambda request: " ".join(m.text for m in request.messages[-3::2]))
     assert (await process.ask("Go")).answer == "1 2"
 

@@ -5,7 +5,6 @@ import compileall
 import functools
 import hashlib
 import os
-import re
 import shutil
 import sys
 import sysconfig
@@ -14,58 +13,15 @@ from collections.abc import Awaitable, Callable, Sequence
 from importlib import metadata
 from pathlib import Path
 
-from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
+from packaging.requirements import Requirement
 
 from selfmod.authority.children import run_child
 from selfmod.authority.payloads import Failure
 from selfmod.core.errors import Refusal
+from selfmod.core.requirements import URL_CREDENTIALS, normalize_requirement
 from selfmod.core.text import clip
 
 INSTALL_SECONDS = 600
-
-_ARCHIVE = re.compile(r"\.(whl|zip|tar|tgz|tbz|txz|tlz|tar\.\w+)$", re.IGNORECASE)
-_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@|(?<=\S)\?[^\s`)]+")
-_MODULES = {
-    "beautifulsoup4": "bs4",
-    "opencv-python": "cv2",
-    "opencv-python-headless": "cv2",
-    "pillow": "pil",
-    "pymupdf": "fitz",
-    "pyyaml": "yaml",
-    "scikit-image": "skimage",
-    "scikit-learn": "sklearn",
-}
-
-
-def normalize_requirement(text: str) -> str:
-    """A package's canonical name, with its extras and version bounds. Raises `ValueError` for anything else."""
-    try:
-        requirement = Requirement(text.strip())
-    except InvalidRequirement:
-        requirement = None
-    # To uv, a name that ends like an archive is a file.
-    if not requirement or requirement.url or requirement.marker or _ARCHIVE.search(requirement.name):
-        raise ValueError(
-            f"{_URL_CREDENTIALS.sub('', text[:2000])[:100]!r} is not a package. Give a name with optional extras "
-            "and versions, like pandas[excel]>=2, and no URL, path, option or marker."
-        )
-    extras = f"[{','.join(sorted(_extras(requirement)))}]" if requirement.extras else ""
-    return f"{canonicalize_name(requirement.name)}{extras}{requirement.specifier}"
-
-
-def package_covers(grant: str, wanted: str) -> bool:
-    """Versions are left to the installer, which is given the bounds of both."""
-    granted, asked = Requirement(grant), Requirement(wanted)
-    same = canonicalize_name(granted.name) == canonicalize_name(asked.name)
-    return same and _extras(asked) <= _extras(granted)
-
-
-def provides(requirement: str, module: str) -> bool:
-    """A guess at whether the package holds `module`, good enough for a hint."""
-    name: str = canonicalize_name(Requirement(requirement).name)
-    guesses = (name, name.removeprefix("python-"), name.removeprefix("py"), name.partition("-")[0])
-    return canonicalize_name(module.partition(".")[0]) in (*guesses, _MODULES.get(name))
 
 
 class Packages:
@@ -129,7 +85,7 @@ async def _install(requirements: list[str], target: Path) -> None:
     # uv takes settings from its working folder and all above it, and those could be a tool's to write.
     done = await run_child([*argv, "--", *requirements], cwd="/", env=os.environ, seconds=INSTALL_SECONDS)
     if done.returncode:
-        reason = clip(_URL_CREDENTIALS.sub("", done.stderr.decode(errors="replace").strip()), 1500)
+        reason = clip(URL_CREDENTIALS.sub("", done.stderr.decode(errors="replace").strip()), 1500)
         raise Failure("start", f"Check the names and versions, and that each has a wheel. uv says:\n{reason}")
 
 
@@ -158,7 +114,3 @@ def _copy(distributions: dict[str, metadata.Distribution], target: Path) -> None
                 (target / file).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy2(source, target / file)  # with its time, so that its bytecode stays valid
     compileall.compile_dir(target, quiet=2)  # a worker cannot write bytecode
-
-
-def _extras(requirement: Requirement) -> set[str]:
-    return set(map(canonicalize_name, requirement.extras))

@@ -5,11 +5,15 @@ import secrets
 import signal
 import sys
 from collections.abc import AsyncIterator
+from contextlib import suppress
 
+from selfmod.cli.approvals import show_approval
 from selfmod.cli.terminal import note, warn
 from selfmod.cli.watch import Watch
-from selfmod.core.errors import ConfigError
+from selfmod.core.approvals import Approval
+from selfmod.core.errors import ConfigError, Refusal
 from selfmod.core.events import Event
+from selfmod.core.runs import Run
 from selfmod.runtime.process import AgentProcess
 
 
@@ -38,14 +42,43 @@ class Chat:
                     warn(str(error))
 
     async def _watch(self, stream: AsyncIterator[Event]) -> None:
+        """Show a run to its end, asking the owner whenever it waits."""
+        while (run := await self._show(stream)).status == "waiting":
+            approval = next((each for each in self._process.pending() if each.id == run.approval), None)
+            if approval is None or not await self._decide(approval):
+                return
+            stream = self._process.follow(run)
+
+    async def _show(self, stream: AsyncIterator[Event]) -> Run:
         watch, loop = Watch(), asyncio.get_running_loop()
         loop.add_signal_handler(
             signal.SIGINT, lambda: self._process.cancel(watch.run.id) if watch.run else None
         )
         try:
-            await watch.show(stream)
+            return await watch.show(stream)
         finally:
             loop.remove_signal_handler(signal.SIGINT)
+
+    async def _decide(self, approval: Approval) -> bool:
+        """Piped lines were written before the question, so only a terminal is asked."""
+        if not sys.stdin.isatty():
+            return False
+        from prompt_toolkit import PromptSession
+
+        show_approval(approval)
+        session: PromptSession[str] = PromptSession()
+        with suppress(KeyboardInterrupt, EOFError):
+            answer = (
+                (await session.prompt_async("Approve? [y]es, [n]o, or Enter for later: ")).strip().lower()
+            )
+            if answer in ("y", "yes"):
+                with suppress(Refusal):  # The run shows it, as its call's result.
+                    await self._process.approve(approval.id)
+                return True
+            if answer in ("n", "no"):
+                await self._process.reject(approval.id, await session.prompt_async("Why not? "))
+                return True
+        return False
 
 
 async def _lines() -> AsyncIterator[str]:

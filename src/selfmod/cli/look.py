@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from selfmod.cli.options import Agent, AsJson, User
-from selfmod.cli.target import process_for, records_of, using
-from selfmod.cli.terminal import local_time, note, say, say_code, say_json, say_table, warn
+from selfmod.cli.options import Agent, AsJson, GrantFs, GrantHost, User
+from selfmod.cli.target import options_of, process_for, records_of, using
+from selfmod.cli.terminal import local_time, note, passed, say, say_code, say_facts, say_json, say_table, warn
 from selfmod.core.errors import ConfigError
 from selfmod.core.messages import Json, ToolResult
 from selfmod.core.names import DEFAULT_USER
@@ -21,12 +21,16 @@ app = typer.Typer()
 def status(agent: Agent = None, as_json: AsJson = False) -> None:
     """Show the agent's generation, mode and runs."""
     process = process_for(agent)
-    figures = process.status() | {"home": str(process.home)}
+    figures: dict[str, Json] = process.status() | {"home": str(process.home)}
     del figures["state"]  # That is the state of this command's own process.
     if as_json:
         say_json(figures)
     else:
-        say("\n".join(f"{key.replace('_', ' '):<20}{value}" for key, value in figures.items()))
+        today = {
+            f"{what} today": f"{each['used']:,} of {each['limit']:,}"
+            for what, each in figures.pop("today").items()
+        }
+        say("\n".join(f"{key.replace('_', ' '):<26}{value}" for key, value in (figures | today).items()))
 
 
 @app.command()
@@ -63,13 +67,14 @@ def show(
         say_json(vars(found) | {"diff": diff})
         return
     say(f"Generation {found.generation}", "bold")
-    checks = ", ".join(
-        f"{check.name} ({check.detail})" if check.detail else check.name for check in found.checks
-    )
     facts = {"Author": found.author, "User": found.user, "Time": local_time(found.time), "Run": found.run}
-    for label, value in (facts | {"Reason": found.reason, "Passed": checks}).items():
-        if value:
-            say(f"{label + ':':<8}{value}".replace("\n", "\n        "))
+    granted = "; ".join(f"{kind} {', '.join(items)}" for kind, items in (found.granted or {}).items())
+    facts |= {
+        "Reason": found.reason,
+        "Passed": passed(found.checks),
+        "Superseded": "\n".join(found.superseded),
+    }
+    say_facts(facts | {"Had read": ", ".join(found.sources), "Approval": found.approval, "Granted": granted})
     say()
     say_code(diff, "diff")
 
@@ -96,14 +101,18 @@ def tools(
         rows = [
             [
                 f"{tool.name}({', '.join(tool.parameters['properties'])})",
-                tool.doctests,
+                tool.author,
+                tool.standing + ", on probation" * tool.probation,
+                tool.calls,
+                tool.failures,
+                "-" if tool.mean_ms is None else f"{tool.mean_ms:.1f}",
                 f"Switched off: {tool.off.splitlines()[-1]}"
                 if tool.off
                 else tool.description.partition("\n")[0],
             ]
             for tool in found
         ]
-        say_table(["TOOL", "DOCTESTS", "DESCRIPTION"], rows)
+        say_table(["TOOL", "BY", "STANDING", "CALLS", "FAILED", "MEAN MS", "DESCRIPTION"], rows)
     else:
         note(f"{process.name} has no tools yet.")
 
@@ -116,10 +125,12 @@ def call(
     ] = None,
     agent: Agent = None,
     user: User = DEFAULT_USER,
+    grant_fs: GrantFs = None,
+    grant_host: GrantHost = None,
     as_json: AsJson = False,
 ) -> None:
     """Call a tool yourself, in the sandbox, with no model."""
-    process = process_for(agent)
+    process = process_for(agent, options_of(None, grant_fs, grant_host))
     schemas: dict[str, Json] = next(
         (each.parameters["properties"] for each in process.tools() if each.name == tool), {}
     )

@@ -29,4 +29,15 @@ Conversation = Annotated[
     str | None,
     Option("--conversation", "-c", metavar="NAME", help="Go on with this one. Default: a new one."),
 ]
+GrantFs = Annotated[
+    list[str] | None,
+    Option(
+        "--grant-fs",
+        metavar="FOLDER",
+        help="Let tools read and write a folder, or only read it with FOLDER:ro.",
+    ),
+]
+GrantHost = Annotated[
+    list[str] | None, Option("--grant-host", metavar="HOST", help="Let tools reach a host.")
+]
 Reason = Annotated[str, Option("--reason", metavar="TEXT", help="Why, for the history.")]

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from selfmod.cli.options import Agent, AsJson, ModelSpec
-from selfmod.cli.target import process_for
+from selfmod.cli.target import options_of, process_for
 from selfmod.cli.terminal import say, say_json
 from selfmod.core.errors import ConfigError
 from selfmod.core.names import require_agent_name
@@ -50,12 +50,19 @@ def validate(
         if not (manifest or agent):
             raise ConfigError("Name the manifest to check: selfmod validate NAME.agent")
         process = process_for(manifest or agent, works=True)
+        process.tools()  # That tries the grants and the owner's tools.
     except ConfigError as error:
         if as_json:
             say_json({"valid": False, "errors": str(error).splitlines()})
         raise
     if as_json:
-        say_json({"valid": True, "name": process.name, "config": process.config.model_dump(mode="json")})
+        say_json(
+            {
+                "valid": True,
+                "name": process.name,
+                "config": process.config.model_dump(mode="json", serialize_as_any=True),
+            }
+        )
     else:
         say(
             f"{manifest or agent} is valid: the agent {process.name}, in {process.config.execution_mode} mode."
@@ -69,7 +76,7 @@ def doctor(agent: Agent = None, model: ModelSpec = None, as_json: AsJson = False
 
     from selfmod.runtime.doctor import examine
 
-    process = process_for(agent, model)
+    process = process_for(agent, options_of(model))
     findings = asyncio.run(examine(process.config, process.home))
     if as_json:
         say_json(findings)

@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from selfmod.core.errors import ConfigError
+from selfmod.core.messages import Json
 from selfmod.core.names import require_agent_name
 from selfmod.core.paths import user_path
 from selfmod.core.text import did_you_mean
 
 if TYPE_CHECKING:
+    from selfmod.core.config import ProcessConfig
     from selfmod.runtime.process import AgentProcess
     from selfmod.store import Records
 
@@ -55,7 +57,27 @@ def records_of(agent: str | None) -> Iterator["Records"]:
         yield store.records(name)
 
 
-def process_for(agent: str | None, model: str | None = None, *, works: bool = False) -> "AgentProcess":
+def options_of(
+    model: str | None, folders: list[str] | None = None, hosts: list[str] | None = None
+) -> dict[str, Json]:
+    """The command line's additions to the configuration, in a form that holds in any working directory."""
+    if model and model.startswith("local:") and user_path(model[6:]).is_dir():
+        model = f"local:{user_path(model[6:]).resolve()}"
+    if "" in (folders or ()):
+        raise ConfigError("--grant-fs got an empty path. Name a folder.")
+    paths = {folder: str(user_path(folder.removesuffix(":ro")).absolute()) for folder in folders or ()}
+    read = [path for folder, path in paths.items() if folder.endswith(":ro")]
+    write = [path for folder, path in paths.items() if not folder.endswith(":ro")]
+    return {
+        key: value
+        for key, value in {"model": model, "read": read, "write": write, "hosts": hosts}.items()
+        if value
+    }
+
+
+def process_for(
+    agent: str | None, options: dict[str, Json] | None = None, *, works: bool = False
+) -> "AgentProcess":
     """`works` is for commands that ask the model, which must have the owner's real configuration."""
     from selfmod.core.config import ExecutionMode, ProcessConfig
     from selfmod.runtime.process import AgentProcess
@@ -75,9 +97,29 @@ def process_for(agent: str | None, model: str | None = None, *, works: bool = Fa
         )
     else:
         process = AgentProcess(name or "")
-    if model:
-        process.config = process.config.model_copy(update={"model": model})
+    if options:
+        process.options, process.config = options, _with_options(process.config, options)
     return process
+
+
+def _with_options(config: "ProcessConfig", options: dict[str, Json]) -> "ProcessConfig":
+    from selfmod.core.hosts import normalize_host
+
+    try:
+        hosts = tuple(map(normalize_host, options.get("hosts", ())))
+    except ValueError as error:
+        raise ConfigError(f"--grant-host: {error}") from None
+    more = {"hosts": hosts} | {kind: tuple(map(Path, options.get(kind, ()))) for kind in ("read", "write")}
+    grants = config.grants.model_copy(
+        update={kind: getattr(config.grants, kind) + more[kind] for kind in more}
+    )
+    return config.model_copy(update={"grants": grants, "model": options.get("model", config.model)})
+
+
+def has_configuration(agent: str | None) -> bool:
+    """Not so for an agent that was set up in Python."""
+    name, path = _locate(agent)
+    return path is not None or name == BUILT_IN
 
 
 def process_to_undo(agent: str | None) -> "AgentProcess":

@@ -3,14 +3,17 @@
 import json
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, is_dataclass
 from datetime import datetime
 from functools import cache
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rich.console import Console
+
+    from selfmod.core.tree import Check
 
 # Control characters but for tab and newline, the marks that reorder text, and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -73,6 +76,28 @@ def say_table(header: list[str], rows: Iterable[Sequence[object]]) -> None:
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
     say(lines[0], "bold")
     say("\n".join(lines[1:]))
+
+
+def say_facts(facts: Mapping[str, object]) -> None:
+    """A line for each fact that is there. Further lines are indented, so that none can pass for another fact."""
+    for label, value in facts.items():
+        if value:
+            say(f"{label + ':':<12}{value}".replace("\n", "\n" + " " * 12))
+
+
+def passed(checks: Sequence["Check"]) -> str:
+    return "\n".join(
+        " ".join(
+            filter(
+                None,
+                [
+                    f"{path}:" if path else "",
+                    ", ".join(f"{c.name} ({c.detail})" if c.detail else c.name for c in group),
+                ],
+            )
+        )
+        for path, group in groupby(checks, lambda check: check.path)
+    )
 
 
 def local_time(time: datetime) -> str:

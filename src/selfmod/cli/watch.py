@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import AsyncIterator
+from pathlib import Path
 
 from selfmod.cli.terminal import note, say, say_code, warn
 from selfmod.core import events
@@ -54,7 +55,7 @@ class Watch:
             case events.Checked(check):
                 detail = f": {check.detail}" if check.passed and check.detail else ""
                 note(
-                    f"  {'✓' if check.passed else '✗'} {check.name}{detail}",
+                    f"  {'✓' if check.passed else '✗'} {Path(check.path).stem}: {check.name}{detail}",
                     "green" if check.passed else "red",
                 )
             case events.Changed(generation):
@@ -63,7 +64,9 @@ class Watch:
                 note(f"← {clip(result.text, 1500)}".replace("\n", "\n  "), "dim" if result.ok else "yellow")
             case events.Finished(run):
                 self.run = run
-                if run.status != "done":
+                if run.status == "waiting":
+                    note(f"Waiting. {run.error}", "yellow")
+                elif run.status != "done":
                     warn(f"{run.status.capitalize()}: {run.error}")
                 elif self._answer and not (self._live and self._text):
                     say(run.answer)

@@ -11,6 +11,7 @@ from selfmod.core.messages import Json, ToolSpec
 from selfmod.core.text import clip
 
 MAX_CHARS = 2_000_000
+MAX_DEPTH = 100
 
 
 def parse_arguments(text: str) -> dict[str, Json]:
@@ -20,9 +21,19 @@ def parse_arguments(text: str) -> dict[str, Json]:
         arguments = _loads(text) if text.strip() else {}
     except (ValueError, RecursionError) as error:
         raise Refusal(f"the arguments are not valid JSON ({error}). Send the call again, whole.") from None
+    if text.count("[") + text.count("{") > MAX_DEPTH and _depth(arguments) > MAX_DEPTH:
+        raise Refusal(f"the arguments nest deeper than {MAX_DEPTH} levels. Flatten them.")
     if not isinstance(arguments, dict):
         raise Refusal('the arguments must be a JSON object, such as {"name": "value"}.')
     return arguments
+
+
+def _depth(value: Json) -> int:
+    depth, level = 0, [value]
+    while level := [item for item in level if isinstance(item, list | dict)]:
+        depth += 1
+        level = [inner for item in level for inner in (item.values() if isinstance(item, dict) else item)]
+    return depth
 
 
 def _loads(text: str) -> Json:

@@ -1,13 +1,47 @@
 """The owner's configuration. Nothing that the agent does can write to it."""
 
+from collections.abc import Callable
 from enum import StrEnum
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidatorFunctionWrapHandler, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    JsonValue,
+    PlainValidator,
+    SecretStr,
+    StringConstraints,
+    model_validator,
+)
 
+from selfmod.core.hosts import normalize_host
 from selfmod.core.model import Model
+from selfmod.core.requirements import normalize_requirement
+
+
+def _model(value: object) -> str | Model | None:
+    if value is None or isinstance(value, Model):
+        return value
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError("should be a model's name, such as openai:gpt-6-luna")
+    return value.strip()
+
+
+def _tool(value: object) -> Path | Callable[..., Any]:
+    if isinstance(value, str | Path):
+        return Path(value)
+    if not callable(value):
+        raise ValueError("should be the path of a .py file, or a Python function")
+    return value
+
 
 Count = Annotated[int, Field(ge=0)]
+Dollars = Annotated[float, Field(ge=0)]
+Host = Annotated[str, AfterValidator(normalize_host)]
+Word = Annotated[str, StringConstraints(min_length=1, max_length=1000, pattern=r"^[^\x00-\x1f]*$")]
 
 
 class Section(BaseModel):
@@ -17,6 +51,7 @@ class Section(BaseModel):
         arbitrary_types_allowed=True,
         coerce_numbers_to_str=True,
         defer_build=True,
+        hide_input_in_errors=True,
     )
 
 
@@ -48,29 +83,78 @@ class SandboxConfig(Section):
     output_bytes: int = Field(default=1_000_000, ge=1_000, le=30_000_000)
 
 
+class ToolCost(Section):
+    irreversible: bool
+
+
 class BudgetConfig(Section):
-    max_llm_turns_per_run: int = Field(default=50, ge=1)
+    """Costs are in US dollars, and days in UTC. With `enabled` off, the default ceilings hold."""
+
+    enabled: bool = True
+    on_exceeded: Literal["stop", "pause"] = "stop"
+    max_llm_turns_per_run: Count = 50
+    max_tool_calls_per_run: Count = 500
+    max_irreversible_per_run: Count = 10
+    max_tokens_per_run: Count = 5_000_000
+    max_cost_per_run: Dollars = 5
+    max_runs_per_day: Count = 10_000
+    max_llm_turns_per_day: Count = 50_000
+    max_tool_calls_per_day: Count = 100_000
+    max_irreversible_per_day: Count = 100
+    max_tokens_per_day: Count = 200_000_000
+    max_cost_per_day: Dollars = 50
+    tool_costs: dict[str, ToolCost] = {}
+
+
+class GrantsConfig(Section):
+    """Relative folders are counted from the manifest's folder, or else from the working directory."""
+
+    hosts: tuple[Host, ...] = ()
+    read: tuple[Path, ...] = ()
+    write: tuple[Path, ...] = ()
+    commands: tuple[Word, ...] = ()
+    packages: tuple[Annotated[str, AfterValidator(normalize_requirement)], ...] = ()
+
+
+class SecretConfig(Section):
+    """The value goes only into requests to `hosts`."""
+
+    value: SecretStr = Field(min_length=4, max_length=20_000)
+    hosts: tuple[Host, ...] = ()
+
+
+class OwnerCheck(Section):
+    """`replies` gives the text of each URL that the tool fetches, since a check reaches no real host."""
+
+    args: dict[str, JsonValue] = {}
+    returns: JsonValue = None
+    raises: str | None = None
+    replies: dict[str, str] = {}
+
+    @model_validator(mode="after")
+    def _expects_one_thing(self) -> Self:
+        if ("returns" in self.model_fields_set) == (self.raises is not None):
+            raise ValueError("should have either `returns` or `raises`")
+        return self
 
 
 class ProcessConfig(Section):
     """With no `model`, the embedded one runs."""
 
-    model: str | Model | None = None
+    model: Annotated[str | Model | None, PlainValidator(_model)] = None
     context_window: int | None = Field(default=None, ge=1_000)
     instructions: str = Field(default="", max_length=200_000)
+    prompts: dict[Word, Annotated[str, Field(max_length=200_000)]] = {}
     execution_mode: ExecutionMode = ExecutionMode.STRICT
     open_mode: OpenModeConfig = Field(default_factory=OpenModeConfig)
+    tools: tuple[Annotated[str | Path | Callable[..., Any], PlainValidator(_tool)], ...] = ()
+    checks: dict[str, tuple[OwnerCheck, ...]] = {}
+    grants: GrantsConfig = Field(default_factory=GrantsConfig)
+    secrets: dict[Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,63}$")], SecretConfig] = {}
+    trusted: tuple[Word, ...] = ()
+    approval: Literal["risky", "always", "never"] = "risky"
     sandbox: SandboxConfig = Field(default_factory=SandboxConfig)
     budget: BudgetConfig = Field(default_factory=BudgetConfig)
-
-    @field_validator("model", mode="wrap")
-    @classmethod
-    def _name_or_model(cls, value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
-        if value is None or isinstance(value, Model):
-            return value
-        if not isinstance(value, str) or not value.strip():
-            raise ValueError("should be a model's name, such as openai:gpt-6-luna")
-        return value.strip()
 
     @property
     def is_open(self) -> bool:

@@ -13,9 +13,20 @@ class Summary:
     text: str
     keep_from: int
     task: str | None = None
+    sources: tuple[str, ...] = ()
 
 
-Body: TypeAlias = Message | Summary
+@dataclass(frozen=True)
+class Contact:
+    """A call is about to touch the outside world, or a task came from it. `source` is set if it is untrusted."""
+
+    call_id: str | None
+    action: str
+    effect: bool
+    source: str | None = None
+
+
+Body: TypeAlias = Message | Summary | Contact
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,23 @@ class Conflict(Refusal):
 
 
 class ConfigError(SelfmodError):
-    """The owner's configuration or request is wrong."""
+    """The owner's configuration or request is wrong. `place` is the setting, so that a manifest can name its line."""
+
+    def __init__(self, text: str, place: tuple[str | int, ...] = ()) -> None:
+        super().__init__(text)
+        self.place = place
+
+
+class Stop(SelfmodError):
+    """The run has reached a limit."""
+
+
+class Waiting(SelfmodError):
+    """The run cannot go on until the owner decides on `approval`, or else until its budget has room."""
+
+    def __init__(self, text: str, approval: str | None = None) -> None:
+        super().__init__(text)
+        self.approval = approval
 
 
 class StoreError(SelfmodError):

@@ -11,7 +11,7 @@ from selfmod.core.text import clip
 class Example:
     """Examples with the same `group` come from one docstring: they run in order and share their variables.
 
-    `flags` are the `doctest` option flags that its directives switch on.
+    `flags` are the `doctest` option flags that its directives switch on. A `setup` example only prepares the others.
     """
 
     group: str
@@ -19,6 +19,7 @@ class Example:
     want: str
     exc_msg: str | None = None
     flags: int = 0
+    setup: bool = False
 
 
 def examples_in(module: ast.Module) -> tuple[Example, ...]:

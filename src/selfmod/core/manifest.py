@@ -60,7 +60,9 @@ class Manifest:
             if odd := re.search(rb"(?m)(^ *|:)\xc2\xa0", content):
                 line = content.count(b"\n", 0, odd.start()) + 1
                 hint = " This line has a non-breaking space where YAML needs a plain one."
-            raise ConfigError(f"{self.path}:{line}: not valid YAML: {error.problem}.{hint}") from None
+            raise ConfigError(
+                f"{self.path}:{line}: not valid YAML: {str(error.problem).split(' with value')[0]}.{hint}"
+            ) from None
         except YAMLError as error:
             cause = str(error).splitlines()[0]
             raise ConfigError(f"{self.path}: not valid YAML text: {cause}. Save it as UTF-8.") from None
@@ -102,7 +104,7 @@ class Manifest:
         return self._environ[name]
 
     def _explain(self, fault: ErrorDetails) -> ConfigError:
-        place = fault["loc"]
+        place = tuple(key for key in fault["loc"] if key != "[key]")
         if fault["type"] == "extra_forbidden":
             return self.error(place, f"selfmod has no such key here.{_nearest_key(place)}")
         message = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
@@ -113,7 +115,9 @@ class Manifest:
         elif fault["type"] in ("enum", "literal_error"):
             choices = re.findall(r"'([^']*)'", message)
             return self.error(place, f"{message}.{did_you_mean(clip(str(fault['input']), 100), choices)}")
-        return self.error(place, f"{message}.")
+        elif fault["type"] == "too_short":
+            message = f"should have {fault['ctx']['min_length']} characters or more"
+        return self.error(place, f"{message.rstrip('.')}.")
 
 
 def _section_in(annotation: Any) -> type[BaseModel] | None:

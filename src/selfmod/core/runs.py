@@ -1,8 +1,10 @@
 """A run: one task, worked on in steps until it is answered."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, TypeAlias
+
+from selfmod.core.messages import Json
 
 MAX_TASK_CHARS = 4_000_000
 
@@ -11,7 +13,11 @@ Status: TypeAlias = Literal["queued", "running", "waiting", "done", "stopped", "
 
 @dataclass(frozen=True)
 class Run:
-    """`error` says why a run is waiting, stopped or failed. `generation` is the last one that it saw."""
+    """`error` says why a run is waiting, stopped or failed. `generation` is the last one that it saw.
+
+    `approval` is the last one that it waited for. `source` is where its task came from, if not from a user.
+    `options` are the command line's additions to the configuration, which apply again when it is resumed.
+    """
 
     id: str
     user: str
@@ -27,3 +33,11 @@ class Run:
     input_tokens: int = 0
     output_tokens: int = 0
     dollars: float = 0.0
+    irreversible_calls: int = 0
+    approval: str | None = None
+    source: str | None = None
+    options: dict[str, Json] = field(default_factory=dict)
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens

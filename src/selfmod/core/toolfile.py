@@ -11,6 +11,7 @@ from selfmod.core.errors import Refusal
 from selfmod.core.examples import Example, examples_in
 from selfmod.core.messages import Json, ToolSpec
 from selfmod.core.names import tool_at, tool_path
+from selfmod.core.needs import Needs, needs_in
 from selfmod.core.schema import Function, schema_of, tidy
 from selfmod.core.text import well_formed
 
@@ -21,7 +22,7 @@ DECLARATION = "__tool__"
 
 @dataclass(frozen=True)
 class ToolFile:
-    """`uses` names the tools that it imports. `declared` is its `__tool__`, if it has one."""
+    """`uses` names the tools that it imports, and `modules` all else. `declared` is its `__tool__`, if it has one."""
 
     spec: ToolSpec
     entry: str
@@ -29,6 +30,8 @@ class ToolFile:
     examples: tuple[Example, ...]
     uses: frozenset[str]
     declared: Mapping[str, Json]
+    needs: Needs
+    modules: frozenset[str]
 
     @property
     def name(self) -> str:
@@ -60,8 +63,9 @@ def read_tool(name: str, source: str) -> ToolFile:
     docstring = ast.get_docstring(entry) or ast.get_docstring(module) or ""
     description = (declared.get("description") or docstring.split(">>>")[0]).strip()[:MAX_DESCRIPTION_CHARS]
     spec = ToolSpec(name, well_formed(description), schema)
+    modules = frozenset(name for node in ast.walk(module) for name in imported_by(node))
     uses = frozenset(tool for tool, _ in tool_imports(module))
-    return ToolFile(spec, entry.name, source, examples_in(module), uses, declared)
+    return ToolFile(spec, entry.name, source, examples_in(module), uses, declared, needs_in(source), modules)
 
 
 def tool_sources(files: Mapping[str, str]) -> dict[str, str]:
@@ -78,6 +82,17 @@ def with_imports(name: str, sources: Mapping[str, str]) -> dict[str, str]:
             found[each] = sources[each]
             pending += read_tool(each, sources[each]).uses
     return found
+
+
+def imported_by(node: ast.AST) -> list[str]:
+    """The top-level modules that a statement imports."""
+    if isinstance(node, ast.Import):
+        return [alias.name.partition(".")[0] for alias in node.names]
+    return (
+        [node.module.partition(".")[0]]
+        if isinstance(node, ast.ImportFrom) and node.module and not node.level
+        else []
+    )
 
 
 def tool_imports(module: ast.Module) -> Iterator[tuple[str, str | None]]:

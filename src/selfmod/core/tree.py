@@ -37,7 +37,10 @@ class Tree:
 
 @dataclass(frozen=True)
 class Patch:
-    """A proposed change. `base` is the generation that its author read; `call` the tool call that made it."""
+    """A proposed change. `base` is the generation that its author read; `call` the tool call that made it.
+
+    `supersedes` names the earlier cases that it may fail. `sources` are the untrusted texts that its author had read.
+    """
 
     edits: Edits
     base: int
@@ -47,6 +50,8 @@ class Patch:
     user: str | None = None
     run: str | None = None
     call: str | None = None
+    supersedes: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,8 @@ class Check:
 
 @dataclass(frozen=True)
 class Generation:
+    """`superseded` describes the cases that it was let off. `granted` is what the owner's `approval` of it granted."""
+
     generation: int
     author: Author
     kind: Kind
@@ -70,6 +77,10 @@ class Generation:
     checks: tuple[Check, ...] = ()
     user: str | None = None
     run: str | None = None
+    superseded: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()
+    approval: str | None = None
+    granted: dict[str, list[str]] | None = None
 
 
 def diff(before: Mapping[str, str | None], after: Edits) -> str:

@@ -3,3 +3,6 @@
 REFUSED = "Refused: "
 RETURNED = ". It returned:\n"
 CALL_FAILED = ", but the call failed:\n"
+GRANTS = (
+    "The owner grants your tools what follows. Start a tool with the part of this header that it needs:\n"
+)

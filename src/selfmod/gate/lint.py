@@ -2,7 +2,7 @@
 
 import ast
 import sys
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from importlib import import_module
 from symtable import symtable
 
@@ -11,8 +11,10 @@ from pyflakes.messages import UndefinedLocal, UndefinedName
 
 from selfmod.core.errors import Refusal
 from selfmod.core.names import tool_path
+from selfmod.core.needs import Needs
+from selfmod.core.requirements import provides
 from selfmod.core.text import did_you_mean
-from selfmod.core.toolfile import parse, read_tool, tool_imports
+from selfmod.core.toolfile import imported_by, parse, read_tool, tool_imports
 
 MAX_FAULTS = 5
 
@@ -23,15 +25,19 @@ _USUAL_MODULES = (
 )
 
 
-def lint(name: str, source: str, tools: Collection[str]) -> list[str]:
-    """Each fault, with its line and how to mend it."""
+def lint(
+    name: str, source: str, tools: Collection[str], needs: Needs, packages: Collection[str] = ()
+) -> list[str]:
+    """Each fault, with its line and how to mend it. `packages` are those that it could declare."""
     path = tool_path(name)
     module = parse(source, path)
     try:
         messages = Checker(module, path).messages
-        faults = {each: line for line, each in _missing_modules(module)}
+        # Which modules a package provides is known only once it is installed, so the load check sees to that.
+        foreign = [] if needs.packages else list(_foreign_imports(module))[:MAX_FAULTS]
     except RecursionError:
         return [f"{path} nests too deeply. Simplify it."]
+    faults = {_undeclared(name, packages): line for line, name in foreign}
     unknown: dict[str, int] = {}
     for message in sorted(messages, key=lambda message: message.lineno):
         if isinstance(message, UndefinedName):
@@ -67,35 +73,42 @@ def _is_class_of_its_module(word: str, module: ast.Module) -> bool:
     return not used or not used <= vars(import_module(word)).keys()
 
 
-def _missing_modules(node: ast.AST) -> Iterator[tuple[int, str]]:
+def _foreign_imports(node: ast.AST) -> Iterator[tuple[int, str]]:
     if isinstance(node, ast.Try):
         return  # An import there may be meant to fail.
-    if isinstance(node, ast.Import | ast.ImportFrom) and not getattr(node, "level", 0):
-        names = (
-            [node.module or ""] if isinstance(node, ast.ImportFrom) else [alias.name for alias in node.names]
-        )
-        for top in (name.partition(".")[0] for name in names):
-            if top != "tools" and top not in sys.stdlib_module_names:
-                yield node.lineno, f"no module named {top!r}. Use only Python's standard library."
+    for top in imported_by(node):
+        if top not in ("tools", "requests") and top not in sys.stdlib_module_names:
+            yield getattr(node, "lineno", 1), top
     for child in ast.iter_child_nodes(node):
-        yield from _missing_modules(child)
+        yield from _foreign_imports(child)
 
 
-def require_links(sources: Mapping[str, str], changed: Collection[str]) -> None:
+def _undeclared(module: str, granted: Collection[str]) -> str:
+    package = next((each for each in granted if provides(each, module)), None)
+    advice = "Start the code with" if package else "Use the standard library, or ask for its package with"
+    return f"no module named {module!r}. {advice}:\n{Needs(packages=(package or module,)).header()}".rstrip()
+
+
+def require_links(
+    sources: Mapping[str, str],
+    changed: Collection[str],
+    elsewhere: Callable[[str], bool] = lambda name: False,
+) -> None:
     """Refuse a change that leaves a tool importing a tool, or a name from one, that is not there."""
     for name, source in sources.items():
         uses = read_tool(name, source).uses
         if not uses or (name not in changed and uses.isdisjoint(changed)):
             continue
         for other, wanted in tool_imports(parse(source, tool_path(name))):
-            if other not in sources and other in changed:
+            if other in sources:
+                if wanted not in (None, "*") and wanted not in _top_level_names(other, sources[other]):
+                    raise Refusal(f"{name} imports {wanted} from {other}, which would not define it.")
+            elif other in changed:
                 raise Refusal(f"{name} imports {other}. Change or remove {name} first.")
-            if other not in sources:
+            elif name in changed and not elsewhere(other):
                 raise Refusal(
                     f"{name} imports the tool {other}, which does not exist.{did_you_mean(other, sources)}"
                 )
-            if wanted not in (None, "*") and wanted not in _top_level_names(other, sources[other]):
-                raise Refusal(f"{name} imports {wanted} from {other}, which would not define it.")
 
 
 def _top_level_names(name: str, source: str) -> Collection[str]:

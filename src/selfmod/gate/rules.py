@@ -1,35 +1,48 @@
 """What a patch must obey before any of its code runs."""
 
-from selfmod.core.arguments import Signature
-from selfmod.core.config import ProcessConfig
 from selfmod.core.errors import Conflict, Refusal
-from selfmod.core.names import require_tool_name, tool_at
-from selfmod.core.toolfile import read_tool, tool_sources
+from selfmod.core.names import require_tool_name, tool_at, tool_path
 from selfmod.core.tree import Patch, Tree
+from selfmod.gate.catalog import Catalog
+from selfmod.gate.kit import Kit
 from selfmod.gate.lint import require_links
 from selfmod.store.history import History
 
 
-def enforce(patch: Patch, tree: Tree, config: ProcessConfig, history: History) -> None:
+def enforce(kit: Kit, patch: Patch, before: Catalog, after: Catalog) -> None:
     """Raise `Refusal` for the first rule that `patch` breaks."""
-    _no_conflict(patch, tree, history)
+    history = kit.records.history
+    _no_conflict(patch, before.tree, history)
     if patch.author == "agent":
-        _agent_may(config, history)
+        _agent_may(kit, patch)
     if patch.kind == "rollback":
         return  # A whole snapshot passed these rules once, and the way back must stay open.
-    before, after = tool_sources(tree.files), tool_sources(tree.edited(patch.edits).files)
+    changed = {name for path in patch.edits if (name := tool_at(path))}
+    if patch.kind == "revert":
+        # Undoing may go without the configuration, so a tool that was never in the tree is taken for the owner's.
+        require_links(after.sources, changed, lambda name: not history.versions(tool_path(name), 1))
+        return
     for path, text in patch.edits.items():
         name = tool_at(path)
         if name is None:
             raise Refusal(f"{path} is not a place in the tree. Tools live at tools/<name>.py.")
+        require_not_the_owners(kit, name)
         if text is not None:
+            _no_secret(kit, text)
             _valid_tool(name, after)
-    limit = config.open_mode.max_custom_tools
-    if patch.author == "agent" and len(after) > max(limit, len(before)):
+    limit, count = kit.config.open_mode.max_custom_tools, len(before.made)
+    if patch.author == "agent" and len(after.made) > max(limit, count):
         raise Refusal(
-            f"max_custom_tools is {limit}, and you have {len(before)}. Remove one with remove_tool first."
+            f"max_custom_tools is {limit}, and you have {count}. Remove one with remove_tool first."
         )
-    require_links(after, changed={name for path in patch.edits if (name := tool_at(path))})
+    require_links(after.sources, changed)
+
+
+def require_not_the_owners(kit: Kit, name: str) -> None:
+    if name.lower() in map(str.lower, kit.owned.sources):
+        raise Refusal(
+            f"{name} is the owner's tool. You can call and import it, but not change or replace it."
+        )
 
 
 def _no_conflict(patch: Patch, tree: Tree, history: History) -> None:
@@ -38,7 +51,9 @@ def _no_conflict(patch: Patch, tree: Tree, history: History) -> None:
     if patch.kind == "rollback":
         raise Conflict("the agent changed just now. Look at its log, then roll back again.")
     for change in history.changes_to(patch.edits, after=patch.base):
-        if patch.run is None or change.run != patch.run:  # A run knows what it did itself.
+        if (
+            patch.run is None or change.run != patch.run or change.author != "agent"
+        ):  # A run knows what it did.
             path = min(patch.edits.keys() & change.paths)
             raise Conflict(
                 f"conflict: {path} changed in generation {change.generation}, after you read it. "
@@ -46,19 +61,29 @@ def _no_conflict(patch: Patch, tree: Tree, history: History) -> None:
             )
 
 
-def _agent_may(config: ProcessConfig, history: History) -> None:
+def _agent_may(kit: Kit, patch: Patch) -> None:
+    config = kit.config
     if not config.is_open:
         raise Refusal("this agent is in strict mode, so it cannot change itself.")
     if not config.open_mode.allow_tool_creation:
         raise Refusal("the owner has not set allow_tool_creation, so tools cannot be changed.")
     limit = config.open_mode.max_rebuilds
-    if limit is not None and history.rebuilds() >= limit:
+    if limit is not None and kit.records.history.rebuilds() >= limit:
         raise Refusal(f"max_rebuilds is {limit}, and you have used them all. Work with what you have.")
+    if any(case.startswith("owner") for case in patch.supersedes):
+        raise Refusal("the owner's checks cannot be superseded. Mend the code.")
 
 
-def _valid_tool(name: str, sources: dict[str, str]) -> None:
+def _no_secret(kit: Kit, text: str) -> None:
+    if name := kit.secrets.found_in(text):
+        raise Refusal(
+            f"this holds the secret {name}. Write its handle, {kit.secrets.handle(name)}, in its place."
+        )
+
+
+def _valid_tool(name: str, after: Catalog) -> None:
     require_tool_name(name)
     # Names that differ only in case would be one file on many disks.
-    if twin := next((other for other in sources if other != name and other.lower() == name.lower()), None):
+    if twin := next((other for other in after.made if other != name and other.lower() == name.lower()), None):
         raise Refusal(f"the name {name} is taken by {twin}. Choose another name.")
-    Signature(read_tool(name, sources[name]).spec)
+    _ = after.bundle(name).signature

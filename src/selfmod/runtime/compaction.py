@@ -33,7 +33,7 @@ async def summarize(
     if fresh <= (0 if must else window // 8):
         return None
     text = await _condense([_line(message) for message in messages[:cut]], window // 2, ask)
-    return Summary(text, positions[cut], task if holds_task else None)
+    return Summary(text, positions[cut], task if holds_task else None, tuple(conversation.sources))
 
 
 def _cut(messages: Sequence[Message], keep: int) -> int:

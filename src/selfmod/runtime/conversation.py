@@ -4,20 +4,29 @@ import re
 import secrets
 from dataclasses import replace
 
-from selfmod.core.entries import Entry, Summary
+from selfmod.core.entries import Contact, Entry, Summary
 from selfmod.core.messages import Message, Note, Reply, ToolCall, ToolResult, UserMessage
 from selfmod.core.text import well_formed
 from selfmod.runtime.sizes import tokens_in
 from selfmod.store.journal import Journal
 
+MAX_SOURCES = 50
+
 _CALL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 
 
 class Conversation:
-    """Results are journaled as they finish, and join `messages` together, in the order of their calls."""
+    """Results are journaled as they finish, and join `messages` together, in the order of their calls.
+
+    `sources` are the untrusted texts that it has read. `begun` has the first effect of each open call that has
+    had one. `run` is the last run to have started, and `repeats` how often its most frequent step has come up.
+    """
 
     def __init__(self, journal: Journal, user: str, name: str) -> None:
         self._journal, self._user, self._name = journal, user, name
+        self.run: str | None = None
+        self.repeats = 0
+        self._steps: dict[int, set[int]] = {}
         self._reset(journal.last_summary(user, name))
 
     def _reset(self, summary: Summary | None) -> None:
@@ -31,6 +40,8 @@ class Conversation:
         self._seen = summary.keep_from - 1 if summary else 0
         self._open: dict[str, Entry | None] = {}
         self._call_ids: set[str] = set()
+        self.begun: dict[str, str] = {}
+        self.sources = dict.fromkeys(summary.sources if summary else ())
         if summary:
             self._add(0, Note(f"Summary of the conversation so far:\n{summary.text}"))
             if summary.task is not None:
@@ -48,7 +59,14 @@ class Conversation:
 
     def take(self, entry: Entry) -> None:
         self._seen = entry.id
+        if entry.run != self.run and not isinstance(entry.body, Contact):
+            self.run, self.repeats, self._steps = entry.run, 0, {}
         match entry.body:
+            case Contact(call_id, action, effect, source):
+                if source and len(self.sources) < MAX_SOURCES:
+                    self.sources[source] = None
+                if effect and call_id:
+                    self.begun.setdefault(call_id, action)
             case Reply() as reply:
                 self._add(entry.id, reply)
                 self.last_reply = entry
@@ -60,7 +78,8 @@ class Conversation:
                     for each in self._open.values():
                         assert each is not None and isinstance(each.body, ToolResult)
                         self._add(each.id, each.body)
-                    self._open = {}
+                    self._count_step(entry.id)
+                    self._open, self.begun = {}, {}
             case UserMessage() | Note() as message:
                 self._add(entry.id, message)
 
@@ -81,6 +100,16 @@ class Conversation:
             taken.add(call_id)
             calls.append(ToolCall(call_id, well_formed(call.name), well_formed(call.arguments)))
         return replace(reply, text=well_formed(reply.text), calls=tuple(calls))
+
+    def _count_step(self, position: int) -> None:
+        reply, *results = self.messages[-len(self._open) - 1 :]
+        assert isinstance(reply, Reply)
+        step = hash(
+            (*((call.name, call.arguments) for call in reply.calls), *(result.text for result in results))
+        )
+        # Positions, not a count, since a compaction reads the kept entries again.
+        self._steps.setdefault(step, set()).add(position)
+        self.repeats = max(self.repeats, len(self._steps[step]))
 
     def _add(self, position: int, message: Message) -> None:
         self.messages.append(message)

@@ -27,11 +27,16 @@ class Host:
 
     async def leave(self) -> None:
         """The last to leave closes everything."""
+        if self.leave_unused():
+            await asyncio.gather(self.sandbox.close(), *(model.close() for model in self._models.values()))
+
+    def leave_unused(self) -> bool:
+        """For a member that started nothing. Returns whether it was the last."""
         self._members -= 1
         if self._members == 0:
             del _hosts[asyncio.get_running_loop(), self.store.home]
             self.store.close()
-            await asyncio.gather(self.sandbox.close(), *(model.close() for model in self._models.values()))
+        return self._members == 0
 
     def model(self, choice: str | Model | None) -> Model:
         if not isinstance(choice, str | None):

@@ -2,23 +2,28 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
+from traceback import format_exc
 from typing import TypeAlias
 
-from selfmod.core.errors import ConfigError, SelfmodError, StoreError
+from selfmod.core.errors import ConfigError, SelfmodError, Stop, StoreError, Waiting
 from selfmod.core.events import Event, Finished, Progress, Started
 from selfmod.core.model import Model
 from selfmod.core.runs import Run
 from selfmod.runtime import program
 from selfmod.runtime.conversation import Conversation
 from selfmod.runtime.interface import Agent
-from selfmod.runtime.work import Stop, Work
+from selfmod.runtime.work import Work
 from selfmod.store.runs import UNFINISHED
 from selfmod.toolbox import Toolbox
 
 POLL_SECONDS = 0.1
+WAITING_SECONDS = 1
+BUDGET_SECONDS = 60
 _CANCELLED = "The run was cancelled."
 
 Watcher: TypeAlias = Callable[[Event | BaseException], None]
@@ -33,6 +38,8 @@ class _Lane:
 
     runs: dict[str, list[Watcher]] = field(default_factory=dict)
     task: asyncio.Task[None] | None = None
+    nudged: asyncio.Event = field(default_factory=asyncio.Event)
+    paused: tuple[str, float] = ("", 0.0)
 
 
 class Inbox:
@@ -41,12 +48,12 @@ class Inbox:
         self.awake.set()
         self._toolbox = toolbox
         self._model = model
-        self._runs = toolbox.gate.records.runs
+        self._runs = toolbox.kit.records.runs
         self._holder = self._runs.new_holder()
         self._lanes: dict[tuple[str, str], _Lane] = {}
         self._active: dict[str, asyncio.Task[None]] = {}
         self._cancelled: set[str] = set()
-        self._conversation = lru_cache(maxsize=64)(partial(Conversation, toolbox.gate.records.journal))
+        self._conversation = lru_cache(maxsize=64)(partial(Conversation, toolbox.kit.records.journal))
 
     def add(self, run: Run, watcher: Watcher | None = None) -> None:
         self._runs.add(run, self._holder)
@@ -60,6 +67,7 @@ class Inbox:
         if watcher:
             watchers.append(watcher)
             watcher(Started(run))
+        lane.nudged.set()
         lane.task = lane.task or asyncio.create_task(self._drain(key, lane))
 
     def cancel(self, run_id: str) -> None:
@@ -87,21 +95,59 @@ class Inbox:
             )
         self._runs.release(self._holder)
 
+    def nudge(self) -> None:
+        """Something that runs wait for has happened."""
+        for lane in self._lanes.values():
+            lane.nudged.set()
+
     async def _drain(self, key: tuple[str, str], lane: _Lane) -> None:
         try:
             while lane.runs:
-                if run := self._runs.take_next(*key, self._holder):
-                    self._finished(lane, await self._work_on(run, lane))
-                    continue
-                for run_id in list(lane.runs):  # Another process is ahead in this conversation.
-                    if (run := self._runs.get(run_id)) and run.status not in UNFINISHED:
+                lane.nudged.clear()
+                taken = self._runs.take_next(*key, self._holder)
+                if taken and not self._must_wait(taken, lane):
+                    run = await self._work_on(taken, lane)
+                    if run.status != "waiting":
                         self._finished(lane, run)
-                await asyncio.sleep(POLL_SECONDS)
+                    elif (
+                        not run.approval or run.approval == taken.approval
+                    ):  # It waits for room in its budget.
+                        lane.paused = (run.id, time.monotonic() + BUDGET_SECONDS)
+                    continue
+                ahead = taken or self._runs.oldest(*key)
+                waiting = ahead and ahead.status == "waiting" and (taken or self._undecided(ahead))
+                self._report(lane, ahead if waiting else None)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(lane.nudged.wait(), WAITING_SECONDS if waiting else POLL_SECONDS)
         except Exception as error:
             log.error("%s", error, exc_info=not isinstance(error, SelfmodError))
             self._abandon(key, error)
         else:
             del self._lanes[key]
+
+    def _undecided(self, run: Run) -> bool:
+        return run.approval is not None and self._toolbox.kit.records.approvals.is_pending(run.approval)
+
+    def _must_wait(self, run: Run, lane: _Lane) -> bool:
+        if run.status != "waiting" or run.id in self._cancelled:
+            return False
+        return self._undecided(run) or (lane.paused[0] == run.id and time.monotonic() < lane.paused[1])
+
+    def _report(self, lane: _Lane, waiting: Run | None) -> None:
+        """Answer the watchers of runs that another process finished, and of those that now wait."""
+        for run_id, watchers in list(lane.runs.items()):
+            if waiting and not watchers:
+                continue
+            run = self._runs.get(run_id)
+            assert run is not None
+            if run.status not in UNFINISHED:
+                self._finished(lane, run)
+            elif waiting:
+                error = waiting.error if run.id == waiting.id else f"An earlier task waits. {waiting.error}"
+                while watchers:
+                    watchers.pop()(
+                        Finished(replace(run, status="waiting", error=error, approval=waiting.approval))
+                    )
 
     async def _work_on(self, run: Run, lane: _Lane) -> Run:
         def emit(event: Event) -> None:
@@ -125,12 +171,16 @@ class Inbox:
             if run.id not in self._cancelled or (lane.task and lane.task.cancelling()):
                 raise
             return work.run
+        except Waiting as waiting:
+            return work.wait(waiting)
         except StoreError:
             raise
         except SelfmodError as error:
             return work.finish("stopped" if isinstance(error, Stop) else "failed", str(error))
         except Exception as error:
-            log.exception("Run %s hit an unexpected error", run.id)
+            log.error(
+                "Run %s hit an unexpected error:\n%s", run.id, self._toolbox.kit.secrets.redact(format_exc())
+            )
             return work.finish("failed", f"{type(error).__name__}: {error}")
         finally:
             del self._active[run.id]
@@ -149,7 +199,7 @@ class Inbox:
         for watcher in watchers:
             watcher(Finished(run))
         if not watchers and run.status != "done" and run.error != _CANCELLED:
-            log.warning("Run %s of %s %s: %s", run.id, self._toolbox.gate.records.name, run.status, run.error)
+            log.warning("Run %s of %s %s: %s", run.id, self._toolbox.kit.records.name, run.status, run.error)
 
     def _abandon(self, key: tuple[str, str], error: BaseException) -> None:
         for watchers in self._lanes.pop(key).runs.values():

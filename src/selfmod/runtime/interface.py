@@ -1,14 +1,12 @@
 """`agent`: all that a program can see and do. The host's authority sits behind it."""
 
-import asyncio
-from collections.abc import Iterator, Sequence
-from itertools import groupby
+from collections.abc import Sequence
 
 from selfmod.core.messages import Reply, Request, ToolCall, ToolSpec
+from selfmod.runtime.calls import dispatch
+from selfmod.runtime.prompt import system_prompt
 from selfmod.runtime.sizes import tokens_for, tokens_of
 from selfmod.runtime.work import Work
-
-MAX_PARALLEL_CALLS = 8
 
 
 class Agent:
@@ -16,7 +14,7 @@ class Agent:
 
     def __init__(self, work: Work) -> None:
         self._work = work
-        self.system_prompt: str = work.toolbox.gate.config.instructions
+        self.system_prompt: str = system_prompt(work.kit)
         self.tools: list[ToolSpec] = work.look()
         work.fixed_tokens = tokens_of(self.system_prompt) + tokens_for(self.tools)
 
@@ -34,23 +32,8 @@ class Agent:
 
     async def dispatch(self, calls: Sequence[ToolCall]) -> None:
         """Run the calls that have no result yet, side by side. A change to the agent runs alone, in its place."""
-        work = self._work
-        unanswered = work.conversation.unanswered()
-        for changes, group in groupby((c for c in calls if c in unanswered), work.toolbox.changes_agent):
-            batch = list(group)
-            pending = iter(batch)
-            lanes = 1 if changes else min(len(batch), MAX_PARALLEL_CALLS)
-            await (work.call_each(pending) if lanes == 1 else _together(work, pending, lanes))
+        await dispatch(self._work, calls)
 
     async def compact(self, must: bool = False) -> None:
         """Replace the older messages with a summary. Unless it `must`, it does nothing if little would be saved."""
         await self._work.compact(must)
-
-
-async def _together(work: Work, calls: Iterator[ToolCall], lanes: int) -> None:
-    try:
-        async with asyncio.TaskGroup() as group:
-            for _ in range(lanes):
-                group.create_task(work.call_each(calls))
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from None

@@ -15,7 +15,7 @@ def load_manifest(path: str | os.PathLike[str]) -> Manifest:
             content = stream.read(MAX_BYTES + 1)
     except OSError as error:
         raise ConfigError(f"{file}: {error.strerror}. `selfmod init` writes a manifest.") from None
-    manifest = Manifest(content, file, os.environ)
+    manifest = Manifest(content, file.absolute(), os.environ)
     if isinstance(manifest.config.model, str):
         try:
             require_spec(manifest.config.model)

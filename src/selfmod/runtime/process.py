@@ -10,25 +10,27 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
 
+from selfmod.core.approvals import Approval, OnApproval
 from selfmod.core.clock import Clock
 from selfmod.core.config import ProcessConfig
-from selfmod.core.errors import ConfigError, SandboxError, SelfmodError
+from selfmod.core.errors import ConfigError, SandboxError, SelfmodError, Waiting
 from selfmod.core.events import Event, Finished
+from selfmod.core.manifest import Manifest
 from selfmod.core.messages import Json, ToolCall, ToolResult
 from selfmod.core.names import DEFAULT_USER, require_agent_name, require_label
 from selfmod.core.runs import MAX_TASK_CHARS, Run
 from selfmod.core.text import well_formed
 from selfmod.core.tree import Generation
 from selfmod.core.trigger import TriggerEvent
-from selfmod.gate import Gate
+from selfmod.gate import Gate, Kit
 from selfmod.runtime.host import Host
 from selfmod.runtime.inbox import Inbox, Watcher
 from selfmod.runtime.manifests import load_manifest
 from selfmod.runtime.status import status_of
-from selfmod.sandbox import Sandbox, Scope
+from selfmod.sandbox import Sandbox
 from selfmod.store import Records, Store, default_home
 from selfmod.toolbox import Caller, Toolbox
-from selfmod.toolbox.made import ToolInfo
+from selfmod.toolbox.standing import ToolInfo, describe, review
 
 
 @dataclass(frozen=True)
@@ -48,29 +50,40 @@ class AgentProcess:
         *,
         home: str | os.PathLike[str] | None = None,
         clock: Clock | None = None,
-        manifest: Path | None = None,
+        on_approval: OnApproval | None = None,
     ) -> None:
         self.name = require_agent_name(name)
         self.config = config or ProcessConfig()
         self.home = Path(home).expanduser().resolve() if home else default_home()
         self._clock = clock or Clock()
-        self._manifest = manifest
+        self.on_approval = on_approval
+        self.options: dict[str, Json] = {}
+        self._manifest: Manifest | None = None
         self._live: _Live | None = None
         self._stopped = False
         self._retrying: asyncio.Task[None] | None = None
 
     @classmethod
     def from_manifest(
-        cls, path: str | os.PathLike[str], *, home: str | os.PathLike[str] | None = None
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        home: str | os.PathLike[str] | None = None,
+        on_approval: OnApproval | None = None,
     ) -> Self:
         manifest = load_manifest(path)
-        return cls(manifest.name, manifest.config, home=home, manifest=Path(manifest.path).resolve())
+        process = cls(manifest.name, manifest.config, home=home, on_approval=on_approval)
+        process._manifest = manifest
+        return process
 
     async def start(self, *, resume: bool = True) -> None:
         """Get ready for tasks and, with `resume`, carry on the runs that were left unfinished."""
         self._stopped = False
         live = self._open()
-        if self.config.is_open or live.toolbox.gate.records.history.head():
+        if (
+            self.config.is_open
+            or live.toolbox.kit.catalog().sources.keys() - live.toolbox.kit.owned.functions.keys()
+        ):
             live.host.sandbox.warm()
             self._retrying = self._retrying or asyncio.create_task(_retry_tools(live.toolbox))
         if resume:
@@ -125,7 +138,9 @@ class AgentProcess:
 
     async def inject(self, event: TriggerEvent) -> Run:
         """Store an event and return its queued run. The events of one trigger share a conversation."""
-        run = self._new_run(event.as_task(), DEFAULT_USER, f"trigger:{event.trigger_id}")
+        run = self._new_run(
+            event.as_task(), DEFAULT_USER, f"trigger:{event.trigger_id}", f"trigger {event.trigger_id}"
+        )
         self._open().inbox.add(run)
         return run
 
@@ -138,8 +153,30 @@ class AgentProcess:
     ) -> ToolResult:
         """Call a tool or a permitted meta-tool as the model would, with no model."""
         toolbox = self._open().toolbox
-        caller = Caller(toolbox, require_label("a user", user), toolbox.gate.records.history.head())
-        return await toolbox.call(caller, ToolCall("call", tool, json.dumps(dict(arguments or {}))))
+        caller = Caller(toolbox, require_label("a user", user), toolbox.kit.records.history.head())
+        try:
+            return await toolbox.call(caller, ToolCall("call", tool, json.dumps(dict(arguments or {}))))
+        except Waiting as waiting:
+            return ToolResult("call", tool, str(waiting), ok=False)
+
+    def pending(self) -> list[Approval]:
+        """What waits for the owner, oldest first."""
+        with self._records() as records:
+            return records.approvals.pending()
+
+    async def approve(self, approval_id: str) -> Approval:
+        """Raises `Refusal` if a change no longer passes the gate. Either way, the runs that waited go on."""
+        live = self._open()
+        try:
+            return await live.toolbox.gate.approve(approval_id)
+        finally:
+            live.inbox.nudge()
+
+    async def reject(self, approval_id: str, reason: str = "") -> Approval:
+        """The model is told `reason`, now and whenever it proposes the same change again."""
+        live = self._open()
+        live.inbox.nudge()
+        return live.toolbox.gate.reject(approval_id, reason)
 
     async def revert(self, generation: int, reason: str = "") -> Generation:
         """Undo that change alone, as a new generation."""
@@ -150,8 +187,8 @@ class AgentProcess:
         return await self._open().toolbox.gate.rollback(generation, reason)
 
     def tools(self) -> list[ToolInfo]:
-        with self._view() as toolbox:
-            return toolbox.made.describe()
+        with self._view() as kit:
+            return describe(kit)
 
     def log(self, limit: int | None = None) -> list[Generation]:
         """The generations, oldest first."""
@@ -174,47 +211,62 @@ class AgentProcess:
         return "running" if self._live.inbox.awake.is_set() else "suspended"
 
     def status(self) -> dict[str, Json]:
-        with self._records() as records:
-            return {"name": self.name, "state": self.state} | status_of(records, self.config)
+        with self._view() as kit:
+            return {"name": self.name, "state": self.state} | status_of(kit)
 
     def _open(self) -> _Live:
         if self._stopped:
             raise SelfmodError(f"{self.name} is stopped. Call start() first.")
         if self._live is None:
             host = Host.join(self.home)
-            host.store.register(self.name, self._manifest)
-            toolbox = self._toolbox(host.store, host.sandbox)
+            try:
+                toolbox = Toolbox(Gate(self._kit(host.store, host.sandbox), self.on_approval))
+                host.store.register(self.name, self._manifest_path)
+            except BaseException:
+                host.leave_unused()
+                raise
             self._live = _Live(host, toolbox, Inbox(toolbox, lambda: host.model(self.config.model)))
         return self._live
 
-    def _toolbox(self, store: Store, sandbox: Sandbox) -> Toolbox:
-        config = self.config
-        confined = config.open_mode.sandbox_custom_tools
-        scope = Scope(self.name, DEFAULT_USER, confined=confined, **config.sandbox.model_dump())
-        return Toolbox(Gate(config, store.records(self.name), sandbox, scope, self._clock))
+    @property
+    def _manifest_path(self) -> Path | None:
+        return Path(self._manifest.path) if self._manifest else None
+
+    def _kit(self, store: Store, sandbox: Sandbox) -> Kit:
+        try:
+            return Kit(self.name, self.config, store, sandbox, self._clock, self._manifest_path)
+        except ConfigError as error:
+            if self._manifest and error.place:
+                raise self._manifest.error(error.place, str(error)) from None
+            raise
 
     @contextmanager
-    def _view(self) -> Iterator[Toolbox]:
+    def _view(self) -> Iterator[Kit]:
         """For reading, which works before `start`, after `stop` and outside an event loop."""
         if self._live:
-            yield self._live.toolbox
+            yield self._live.toolbox.kit
         else:
             with Store(self.home) as store:
-                yield self._toolbox(store, Sandbox())
+                yield self._kit(store, Sandbox())
 
     @contextmanager
     def _records(self) -> Iterator[Records]:
-        with self._view() as toolbox:
-            yield toolbox.gate.records
+        if self._live:
+            yield self._live.toolbox.kit.records
+        else:
+            with Store(self.home) as store:
+                yield store.records(self.name)
 
-    def _new_run(self, task: str, user: str, conversation: str | None) -> Run:
+    def _new_run(self, task: str, user: str, conversation: str | None, source: str | None = None) -> Run:
         if not task.strip():
             raise ConfigError("The task is empty. Say what the agent should do.")
         if len(task) > MAX_TASK_CHARS:
             raise ConfigError(f"The task is {len(task):,} characters long; the limit is {MAX_TASK_CHARS:,}.")
         name = secrets.token_hex(6) if conversation is None else require_label("a conversation", conversation)
+        task = self._open().toolbox.kit.secrets.redact(well_formed(task))
+        user = require_label("a user", user)
         return Run(
-            secrets.token_hex(8), require_label("a user", user), name, well_formed(task), self._clock.now()
+            secrets.token_hex(8), user, name, task, self._clock.now(), source=source, options=self.options
         )
 
 
@@ -232,4 +284,4 @@ async def _events(subscribe: Callable[[Watcher], None]) -> AsyncGenerator[Event,
 
 async def _retry_tools(toolbox: Toolbox) -> None:
     with suppress(SandboxError):  # The first call to a tool reports it, to someone who is listening.
-        await toolbox.made.retry()
+        await review(toolbox.kit)

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import Self
 
+from selfmod.core.approvals import OnApproval
 from selfmod.core.config import ProcessConfig
 from selfmod.core.errors import ConfigError
 from selfmod.core.messages import Json
@@ -13,8 +14,11 @@ from selfmod.runtime.process import AgentProcess
 
 
 class AgentRuntime:
-    def __init__(self, *, home: str | os.PathLike[str] | None = None) -> None:
+    def __init__(
+        self, *, home: str | os.PathLike[str] | None = None, on_approval: OnApproval | None = None
+    ) -> None:
         self._home = home
+        self._on_approval = on_approval
         self._processes: dict[str, AgentProcess] = {}
         self._started = False
 
@@ -64,9 +68,10 @@ class AgentRuntime:
 
     async def _add(self, process: AgentProcess) -> AgentProcess:
         self._require_new([process.name])
-        self._processes[process.name] = process
+        process.on_approval = self._on_approval
         if self._started:
             await process.start()
+        self._processes[process.name] = process
         return process
 
     def _require_new(self, names: list[str]) -> None:

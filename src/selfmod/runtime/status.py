@@ -1,14 +1,14 @@
 """An agent's state, in figures."""
 
-from selfmod.core.config import ProcessConfig
 from selfmod.core.messages import Json
 from selfmod.core.toolfile import tool_sources
+from selfmod.gate import Kit
 from selfmod.models import DEFAULT_MODEL
-from selfmod.store import Records
 from selfmod.store.runs import UNFINISHED
 
 
-def status_of(records: Records, config: ProcessConfig) -> dict[str, Json]:
+def status_of(kit: Kit) -> dict[str, Json]:
+    records, config = kit.records, kit.config
     tree, runs = records.history.tree(), records.runs.count_by_status()
     model = config.model or DEFAULT_MODEL
     return {
@@ -20,4 +20,6 @@ def status_of(records: Records, config: ProcessConfig) -> dict[str, Json]:
         "invocation_count": sum(runs.values()) - runs.get("queued", 0),
         "queue_size": runs.get("queued", 0),
         "unfinished_count": sum(runs.get(status, 0) for status in UNFINISHED),
+        "pending_count": len(records.approvals.pending()),
+        "today": kit.budget.report()["day"],
     }

@@ -1,26 +1,23 @@
-"""One run in progress: what it asks and calls, journaled and within its limits."""
+"""One run in progress: what it asks of the model, journaled and within its budget."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
-from selfmod.core.entries import Body
-from selfmod.core.errors import ContextOverflow, SelfmodError
-from selfmod.core.events import Emit, Progress, Text, ToolCalled, ToolReturned
-from selfmod.core.messages import Reply, Request, ToolCall, ToolResult, ToolSpec, UserMessage
+from selfmod.authority.budget import Counted
+from selfmod.core.entries import Body, Contact
+from selfmod.core.errors import ContextOverflow, Stop, Waiting
+from selfmod.core.events import Emit, Progress, Text, ignore
+from selfmod.core.messages import Reply, Request, ToolResult, ToolSpec, UserMessage
 from selfmod.core.model import Model
 from selfmod.core.runs import Run, Status
-from selfmod.core.text import clip, well_formed
+from selfmod.core.text import well_formed
 from selfmod.runtime.compaction import summarize
 from selfmod.runtime.conversation import Conversation
-from selfmod.runtime.sizes import chars_within, tokens_of
-from selfmod.toolbox import Caller, Toolbox
+from selfmod.runtime.redaction import redacted_reply
+from selfmod.runtime.sizes import tokens_of
+from selfmod.toolbox import Toolbox
 
 MAX_CALLS_PER_REPLY = 128
-MAX_RESULT_TOKENS = 30_000
-
-
-class Stop(SelfmodError):
-    """The run has reached a limit."""
+MAX_REPEATS = 5
 
 
 class Work:
@@ -28,27 +25,34 @@ class Work:
         self.run = run
         self.conversation = conversation
         self.toolbox = toolbox
+        self.kit = toolbox.kit
         self.emit = emit
         self.interrupted_reply: Reply | None = None
         self.fixed_tokens = 0
-        self._config = toolbox.gate.config
-        self._records = toolbox.gate.records
+        self._records = toolbox.kit.records
         conversation.catch_up()
 
     async def begin(self, model: Model) -> None:
-        """Journal the task, or pick up where a crash left it."""
+        """Journal the task, or pick up where a crash or a wait left it."""
         self._model = model
-        self.window = self._config.context_window or await model.context_window(self.emit)
+        self.window = self.kit.config.context_window or await model.context_window(self.emit)
         last = self.conversation.last_reply
-        if self.run.status == "queued":
+        started = self.conversation.run == self.run.id
+        self.run = replace(self.run, status="running", error="")
+        if not started:
             if (size := tokens_of(self.run.task)) > 2 * self.window:
                 raise ContextOverflow(
                     f"The task is about {size:,} tokens, and {model.name} reads {self.window:,}. "
                     "Shorten it, or name a model with a larger context."
                 )
-            self.run = replace(self.run, status="running", generation=self._records.history.head())
-            self._journal(UserMessage(self.run.task))
-        elif last and last.run == self.run.id and isinstance(last.body, Reply):
+            self.charge("runs")
+            if self.run.source:
+                self.contact(None, "receive the task", self.run.source, effect=False)
+            self.run = replace(self.run, generation=self._records.history.head())
+            self.journal(UserMessage(self.run.task))
+            return
+        self._records.runs.save(self.run)
+        if last and last.run == self.run.id and isinstance(last.body, Reply):
             unsettled = self.conversation.unanswered() or not last.body.calls
             self.interrupted_reply = last.body if unsettled else None
 
@@ -60,74 +64,71 @@ class Work:
     async def ask(self, request: Request) -> Reply:
         if reply := self.interrupted_reply:
             self.interrupted_reply = None
-            self.emit(Text(reply.text))
+            self.emit(Text("" if reply.calls else reply.text))
             return reply
+        if self.conversation.repeats >= MAX_REPEATS:
+            raise Stop(
+                f"The run repeats itself: it made the same calls, with the same results, {MAX_REPEATS} times."
+            )
         reply = self.conversation.admit(await self._request(request, self.emit))
         if len(reply.calls) > MAX_CALLS_PER_REPLY:
             raise Stop(
                 f"The model made {len(reply.calls):,} calls in one reply; {MAX_CALLS_PER_REPLY} are allowed."
             )
-        self._journal(reply)
+        self.journal(reply)
         return reply
-
-    async def call_each(self, calls: Iterator[ToolCall]) -> None:
-        asked = self.conversation.last_reply
-        assert asked is not None and isinstance(asked.body, Reply)
-        # The results of one reply share a third of the context that compaction can free.
-        free = self.window - self.fixed_tokens - tokens_of(self.run.task)
-        room = min(MAX_RESULT_TOKENS, max(free // 3, self.window // 16) // len(asked.body.calls))
-        for call in calls:
-            self.emit(ToolCalled(call))
-            caller = Caller(self.toolbox, self.run.user, asked.generation, self.run.id, call.id, self.emit)
-            result = await self.toolbox.call(caller, call)
-            result = replace(result, text=clip(result.text, chars_within(room, result.text)))
-            self.run = replace(self.run, tool_calls=self.run.tool_calls + 1)
-            self._journal(result)
-            self.emit(ToolReturned(result))
 
     async def compact(self, must: bool) -> None:
         async def ask(request: Request) -> Reply:
             self.emit(Progress("Summarizing the earlier messages"))
-            return await self._request(request, lambda event: None)
+            return await self._request(request, ignore)
 
         if summary := await summarize(self.conversation, self.run.task, self.window, ask, must):
-            self._records.journal.append(self.run, summary, self.toolbox.gate.clock.now())
+            self._records.journal.append(self.run, summary, self.kit.clock.now())
             self.conversation.catch_up()
+
+    def charge(self, what: Counted) -> None:
+        self.run = self.kit.budget.charge(self.run, what)
+
+    def require_room(self, what: Counted) -> None:
+        self.kit.budget.require_room(self.run, what)
+
+    def sources(self) -> tuple[str, ...]:
+        return tuple(self.conversation.sources)
+
+    def contact(self, call: str | None, action: str, source: str | None, effect: bool) -> None:
+        untrusted = source if source and not self.kit.trusts(source) else None
+        self.journal(Contact(call, self.kit.secrets.redact(action), effect, untrusted))
+
+    def journal(self, body: Body) -> None:
+        self.conversation.take(self._records.journal.append(self.run, body, self.kit.clock.now()))
+
+    def wait(self, waiting: Waiting) -> Run:
+        self.run = replace(self.run, approval=waiting.approval or self.run.approval)
+        return self._save("waiting", str(waiting))
 
     def finish(self, status: Status, error: str = "") -> Run:
         """End the run. Calls that it leaves open get a result, since providers insist on one for each."""
         for call in self.conversation.unanswered():
-            self._journal(
-                ToolResult(call.id, call.name, "The run ended before this call finished.", ok=False)
+            unknown = " Outcome unknown." if call.id in self.conversation.begun else ""
+            self.journal(
+                ToolResult(call.id, call.name, f"The run ended before this call finished.{unknown}", False)
             )
-        last = self.conversation.last_reply
-        answer = last.body.text if status == "done" and last else ""
-        self.run = replace(
-            self.run,
-            status=status,
-            answer=answer,
-            error=well_formed(error),
-            generation=self._records.history.head(),
-        )
+        if status != "done":
+            self._records.approvals.close_calls_of(self.run.id)
+        elif last := self.conversation.last_reply:
+            assert isinstance(last.body, Reply)
+            self.run = replace(self.run, answer=last.body.text)
+        return self._save(status, error)
+
+    def _save(self, status: Status, error: str) -> Run:
+        error = self.kit.secrets.redact(well_formed(error))
+        self.run = replace(self.run, status=status, error=error, generation=self._records.history.head())
         self._records.runs.save(self.run)
         return self.run
 
     async def _request(self, request: Request, emit: Emit) -> Reply:
-        limit = self._config.budget.max_llm_turns_per_run
-        if self.run.model_calls >= limit:
-            raise Stop(
-                f"The run reached its limit of {limit} model calls. Raise budget.max_llm_turns_per_run for more."
-            )
-        reply = await self._model.reply(request, emit)
-        run, usage = self.run, reply.usage
-        self.run = replace(
-            run,
-            model_calls=run.model_calls + 1,
-            input_tokens=run.input_tokens + usage.input_tokens,
-            output_tokens=run.output_tokens + usage.output_tokens,
-            dollars=run.dollars + usage.dollars,
-        )
+        self.charge("model_calls")
+        reply = await redacted_reply(self._model, request, emit, self.kit.secrets)
+        self.run = self.kit.budget.spent(self.run, reply.usage)
         return reply
-
-    def _journal(self, body: Body) -> None:
-        self.conversation.take(self._records.journal.append(self.run, body, self.toolbox.gate.clock.now()))

@@ -3,6 +3,7 @@
 import os
 import sqlite3
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -26,6 +27,9 @@ class Database:
                 f"Cannot create {path}: {cause}. Set SELFMOD_HOME to a folder that you can write."
             ) from None
         self._engine = _engine(path)
+        self._connection: Connection | None = None
+        self._turn = threading.Lock()
+        self._flushing = True
         try:
             self._migrate()
         except BaseException:
@@ -33,14 +37,24 @@ class Database:
             raise
 
     @contextmanager
-    def transaction(self) -> Iterator[Connection]:
-        """A transaction that writes must write first: that takes the lock, so what it then reads is current."""
+    def transaction(self, flush: bool = True) -> Iterator[Connection]:
+        """A transaction that writes must write first: that takes the lock, so what it then reads is current.
+
+        Without `flush` it outlasts a crash of the process, and reaches the disk with the next one that flushes.
+        """
         try:
-            with self._engine.begin() as connection:
-                yield connection
-        except DBAPIError as error:
+            with self._turn:
+                connection = self._connection = self._connection or self._engine.connect()
+                if flush != self._flushing:
+                    connection.connection.cursor().execute(
+                        f"PRAGMA synchronous = {'FULL' if flush else 'NORMAL'}"
+                    )
+                    self._flushing = flush
+                with connection.begin():
+                    yield connection
+        except (DBAPIError, sqlite3.Error) as error:
             raise StoreError(
-                f"Cannot use the store {self.path}: {error.orig}. "
+                f"Cannot use the store {self.path}: {getattr(error, 'orig', error)}. "
                 "Check the disk and the file's permissions; if the file is damaged, restore it from a backup."
             ) from error
 
@@ -52,6 +66,8 @@ class Database:
             raise StoreError(f"The store {self.path} is damaged: {verdict}. Restore it from a backup.")
 
     def close(self) -> None:
+        if self._connection:
+            self._connection.close()
         self._engine.dispose()
 
     def _migrate(self) -> None:

@@ -1,19 +1,24 @@
 """An agent's generations. They are only ever added to."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict
-from datetime import datetime
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import asdict, fields
+from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Row, bindparam, func, insert, select, update
 
 from selfmod.core.errors import ConfigError
-from selfmod.core.text import well_formed
-from selfmod.core.tree import Check, Generation, Patch, Tree, diff
+from selfmod.core.tree import Check, Generation, Kind, Patch, Tree, diff
+from selfmod.store.approvals import decide
 from selfmod.store.database import Database
 from selfmod.store.tables import agents, files, generations
 
 _HEAD = select(agents.c.generation).where(agents.c.name == bindparam("agent"))
+
+
+class Version(NamedTuple):
+    generation: int
+    text: str | None
+    kind: Kind
 
 
 class History:
@@ -82,28 +87,40 @@ class History:
         with self._database.transaction() as connection:
             return connection.execute(query).scalar_one()
 
-    def commit(self, patch: Patch, checks: Sequence[Check], head: int, time: datetime) -> Generation | None:
-        """Add the generation after `head`, unless another got there first. Only the gate calls this."""
-        new = Generation(
-            generation=head + 1,
-            author=patch.author,
-            kind=patch.kind,
-            reason=well_formed(patch.reason),
-            time=time,
-            paths=tuple(sorted(patch.edits)),
-            checks=tuple(checks),
-            user=patch.user,
-            run=patch.run,
+    def versions(self, path: str, limit: int) -> list[Version]:
+        """The newest texts that a path has had, newest first."""
+        same = (generations.c.agent == files.c.agent) & (generations.c.generation == files.c.generation)
+        query = select(files.c.generation, files.c.text, generations.c.kind).join(generations, same)
+        mine = query.where(files.c.agent == self._agent, files.c.path == path)
+        with self._database.transaction() as connection:
+            return [
+                Version(*row)
+                for row in connection.execute(mine.order_by(files.c.generation.desc()).limit(limit))
+            ]
+
+    def granted(self) -> list[dict[str, list[str]]]:
+        """What each approval has granted."""
+        query = select(generations.c.granted).where(
+            generations.c.agent == self._agent, generations.c.granted.is_not(None)
         )
-        advance = update(agents).where(agents.c.name == self._agent, agents.c.generation == head)
+        with self._database.transaction() as connection:
+            return list(connection.execute(query).scalars())
+
+    def commit(self, patch: Patch, new: Generation) -> bool:
+        """Add a generation, unless another took its number first. Only the gate calls this."""
+        advance = update(agents).where(
+            agents.c.name == self._agent, agents.c.generation == new.generation - 1
+        )
         with self._database.transaction() as connection:
             if not connection.execute(advance.values(generation=new.generation)).rowcount:
-                return None
+                return False
+            if new.approval:
+                decide(connection, self._agent, new.approval, "approved")
             connection.execute(insert(generations), asdict(new) | {"agent": self._agent, "call": patch.call})
             for path, text in patch.edits.items():
                 row = {"agent": self._agent, "path": path, "generation": new.generation, "text": text}
                 connection.execute(insert(files), row)
-        return new
+        return True
 
     def _require(self, generation: int, lowest: int) -> None:
         head = self.head()
@@ -131,15 +148,7 @@ class History:
 
 
 def _generation(row: Row[*tuple[Any, ...]]) -> Generation:
-    checks = tuple(Check(**check) for check in row.checks)
-    return Generation(
-        row.generation,
-        row.author,
-        row.kind,
-        row.reason,
-        row.time,
-        tuple(row.paths),
-        checks,
-        row.user,
-        row.run,
-    )
+    values = {field.name: getattr(row, field.name) for field in fields(Generation)}
+    values["checks"] = [Check(**check) for check in row.checks]
+    values |= {key: tuple(value) for key, value in values.items() if isinstance(value, list)}
+    return Generation(**values)

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Row, bindparam, insert, select
 
-from selfmod.core.entries import Body, Entry, Summary
+from selfmod.core.entries import Body, Contact, Entry, Summary
 from selfmod.core.messages import Json, Note, Reply, ToolCall, ToolResult, Usage, UserMessage
 from selfmod.core.runs import Run
 from selfmod.store.database import Database
@@ -18,6 +18,7 @@ _TYPES: dict[str, type[Body]] = {
     "reply": Reply,
     "result": ToolResult,
     "summary": Summary,
+    "contact": Contact,
 }
 _KINDS = {cls: kind for kind, cls in _TYPES.items()}
 
@@ -63,7 +64,8 @@ class Journal:
             row = connection.execute(
                 _SUMMARY, {"agent": self._agent, "user": user, "name": conversation}
             ).first()
-        return row and Summary(**row.body)
+        body = row and _entry(row).body
+        return body if isinstance(body, Summary) else None
 
 
 def _encode(body: Body) -> dict[str, Json]:
@@ -76,4 +78,6 @@ def _entry(row: Row[*tuple[Any, ...]]) -> Entry:
     body = row.body
     if row.kind == "reply":
         body |= {"calls": tuple(ToolCall(**call) for call in body["calls"]), "usage": Usage(**body["usage"])}
+    elif row.kind == "summary":
+        body["sources"] = tuple(body["sources"])
     return Entry(row.id, row.run, row.generation, _TYPES[row.kind](**body))

@@ -13,7 +13,7 @@ from selfmod.store.tables import runs
 UNFINISHED = ("queued", "running", "waiting")
 
 _FIELDS = [field.name for field in fields(Run)]
-_FIXED = {"id", "user", "conversation", "task", "created_at"}
+_FIXED = {"id", "user", "conversation", "task", "created_at", "source", "options"}
 _INSERT = insert(runs)
 _SAVE = update(runs).where(runs.c.id == bindparam("run"))
 _SELECT = select(*(runs.c[name] for name in _FIELDS), runs.c.holder).where(runs.c.agent == bindparam("agent"))
@@ -51,6 +51,14 @@ class Runs:
     def abandoned(self) -> list[Run]:
         """The unfinished runs that no living process is working on."""
         return [_run(row) for row in self._unfinished() if not self._holders.alive(row.holder)]
+
+    def oldest(self, user: str, conversation: str) -> Run | None:
+        """The unfinished run whose turn it is."""
+        with self._database.transaction() as connection:
+            row = connection.execute(
+                _NEXT, {"agent": self._agent, "user": user, "name": conversation}
+            ).first()
+        return row and _run(row)
 
     def take_next(self, user: str, conversation: str, holder: str) -> Run | None:
         """The conversation's oldest unfinished run, unless another living process holds it."""

@@ -8,13 +8,16 @@ from typing import Self
 from platformdirs import user_data_path
 from sqlalchemy import insert, select, update
 
+from selfmod.store.approvals import Approvals
+from selfmod.store.cases import Cases
 from selfmod.store.database import Database
 from selfmod.store.history import History
 from selfmod.store.holders import Holders
 from selfmod.store.journal import Journal
-from selfmod.store.outages import Outages
 from selfmod.store.runs import Runs
+from selfmod.store.spending import Spending
 from selfmod.store.tables import agents
+from selfmod.store.versions import Versions
 
 
 def default_home() -> Path:
@@ -29,7 +32,10 @@ class Records:
     history: History
     runs: Runs
     journal: Journal
-    outages: Outages
+    versions: Versions
+    cases: Cases
+    approvals: Approvals
+    spending: Spending
 
 
 class Store:
@@ -62,7 +68,10 @@ class Store:
             History(database, name),
             Runs(database, self._holders, name),
             Journal(database, name),
-            Outages(database, name),
+            Versions(database, name),
+            Cases(database, name),
+            Approvals(database, name),
+            Spending(database, name),
         )
 
     def verify(self) -> None:

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from sqlalchemy import (
     JSON,
     BigInteger,
+    Boolean,
     Column,
     DateTime,
     Dialect,
@@ -58,6 +59,10 @@ generations = Table(
     Column("user", Text),
     Column("run", Text),
     Column("call", Text),
+    Column("superseded", JSON, nullable=False),
+    Column("sources", JSON, nullable=False),
+    Column("approval", Text),
+    Column("granted", JSON(none_as_null=True)),
 )
 
 # One row for each path that a generation changed. A null text means that it removed the file.
@@ -91,6 +96,10 @@ runs = Table(
     Column("input_tokens", BigInteger, nullable=False),
     Column("output_tokens", BigInteger, nullable=False),
     Column("dollars", Double, nullable=False),
+    Column("irreversible_calls", Integer, nullable=False),
+    Column("approval", Text),
+    Column("source", Text),
+    Column("options", JSON, nullable=False),
     Index("runs_by_status", "agent", "status", "user", "conversation"),
 )
 
@@ -110,12 +119,65 @@ journal = Table(
     sqlite_autoincrement=True,
 )
 
-# Tools that no longer load. `digest` is of the source that failed, so a new version starts out switched on.
-outages = Table(
-    "outages",
+# How each version of a tool has fared. `verified` and `off_for` are digests of what was checked, and of what
+# failed, so neither outlasts a change to the tool, to one that it imports or to the owner's checks.
+versions = Table(
+    "versions",
     metadata,
     Column("agent", Text, primary_key=True),
     Column("tool", Text, primary_key=True),
-    Column("digest", Text, nullable=False),
-    Column("reason", Text, nullable=False),
+    Column("version", Text, primary_key=True),
+    Column("calls", BigInteger, nullable=False),
+    Column("failures", BigInteger, nullable=False),
+    Column("strikes", Integer, nullable=False),
+    Column("seconds", Double, nullable=False),
+    Column("tested", Boolean, nullable=False),
+    Column("verified", Text),
+    Column("off", Text),
+    Column("off_for", Text),
+    Index("versions_off", "agent", "off_for"),
+)
+
+cases = Table(
+    "cases",
+    metadata,
+    Column("position", Serial, primary_key=True),
+    Column("agent", Text, nullable=False),
+    Column("tool", Text, nullable=False),
+    Column("id", Text, nullable=False),
+    Column("user", Text, nullable=False),
+    Column("size", Integer, nullable=False),
+    Column("body", Text, nullable=False),
+    Index("cases_by_tool", "agent", "tool", "position", "id", "size"),
+)
+
+approvals = Table(
+    "approvals",
+    metadata,
+    Column("position", Serial, primary_key=True),
+    Column("id", Text, nullable=False, unique=True),
+    Column("agent", Text, nullable=False),
+    Column("key", Text, nullable=False),
+    Column("user", Text),
+    Column("run", Text),
+    Column("kind", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("verdict", Text, nullable=False),
+    Column("time", Time, nullable=False),
+    Column("body", JSON, nullable=False),
+    Index("approvals_by_key", "agent", "key"),
+    Index("approvals_by_status", "agent", "status"),
+)
+
+spending = Table(
+    "spending",
+    metadata,
+    Column("agent", Text, primary_key=True),
+    Column("day", Text, primary_key=True),
+    Column("runs", BigInteger, nullable=False),
+    Column("model_calls", BigInteger, nullable=False),
+    Column("tool_calls", BigInteger, nullable=False),
+    Column("irreversible_calls", BigInteger, nullable=False),
+    Column("tokens", BigInteger, nullable=False),
+    Column("dollars", Double, nullable=False),
 )

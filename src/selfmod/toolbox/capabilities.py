@@ -1,28 +1,51 @@
-"""The meta-tool with which an agent looks at itself."""
+"""The meta-tools with which an agent looks at itself and at what it is allowed."""
 
 import json
 
-from selfmod.toolbox.tool import Caller, meta_tool
+from selfmod.core.errors import Refusal
+from selfmod.core.text import clip
+from selfmod.toolbox.standing import describe
+from selfmod.toolbox.tool import Caller, meta_tool, text
 
 
-@meta_tool("List your tools, and the limits on changing yourself.", permitted=lambda config: config.is_open)
+@meta_tool(
+    "List your tools, your grants, and the limits on changing yourself.",
+    permitted=lambda config: config.is_open,
+)
 async def list_capabilities(caller: Caller) -> str:
-    toolbox = caller.toolbox
-    config, records = toolbox.gate.config, toolbox.gate.records
-    limits = config.open_mode
-    made = [
-        {"name": tool.name, "description": tool.description}
-        | ({"switched_off": tool.off} if tool.off else {})
-        for tool in toolbox.made.describe()
-    ]
+    kit = caller.kit
+    limits, history = kit.config.open_mode, kit.records.history
+    shown = ("name", "description", "author", "standing", "probation", "calls", "failures", "off")
     snapshot = {
-        "name": records.name,
-        "generation": records.history.head(),
-        "instructions": config.instructions,
-        "tools": made,
-        "meta_tools": list(toolbox.meta),
+        "name": kit.records.name,
+        "generation": history.head(),
+        "instructions": kit.config.instructions,
+        "tools": [{key: getattr(tool, key) for key in shown} for tool in describe(kit)],
+        "meta_tools": list(caller.toolbox.meta),
+        "grants": vars(kit.granted()),
+        "secrets": list(kit.secrets.names),
         "max_custom_tools": limits.max_custom_tools,
-        "rebuilds": records.history.rebuilds(),
+        "rebuilds": history.rebuilds(),
         "max_rebuilds": limits.max_rebuilds,
     }
     return json.dumps(snapshot, ensure_ascii=False)
+
+
+@meta_tool(
+    "Get the handle of a secret. Put the handle where the value would go in an HTTP request, and it is filled in.",
+    {"name": text()},
+    permitted=lambda config: config.is_open and bool(config.secrets),
+)
+async def get_secret(caller: Caller, name: str) -> str:
+    secrets = caller.kit.secrets
+    if name not in secrets.names:
+        raise Refusal(f"there is no secret named {clip(name, 100)!r}. There are: {', '.join(secrets.names)}.")
+    return secrets.handle(name)
+
+
+@meta_tool(
+    "See what this run and this day have used of their budgets.",
+    permitted=lambda config: config.is_open and "budget" in config.model_fields_set,
+)
+async def check_budget(caller: Caller) -> str:
+    return json.dumps(caller.kit.budget.report(caller.ledger.run if caller.ledger else None))

@@ -1,18 +1,36 @@
 """What every kind of tool has in common."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Protocol, TypeAlias
 
+from selfmod.authority.budget import Counted
 from selfmod.core.arguments import Signature
 from selfmod.core.config import ProcessConfig
 from selfmod.core.events import Emit, ignore
 from selfmod.core.messages import Json, ToolSpec
+from selfmod.core.runs import Run
 from selfmod.core.tree import Edits, Generation, Patch
+from selfmod.gate import Kit
 
 if TYPE_CHECKING:
     from selfmod.toolbox.toolbox import Toolbox
+
+
+class Ledger(Protocol):
+    """The run that a call belongs to, as the toolbox sees it."""
+
+    run: Run
+
+    def charge(self, what: Counted) -> None: ...
+
+    def require_room(self, what: Counted) -> None: ...
+
+    def sources(self) -> tuple[str, ...]:
+        """The untrusted texts that its conversation has read."""
+
+    def contact(self, call: str | None, action: str, source: str | None, effect: bool) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -25,14 +43,36 @@ class Caller:
     run: str | None = None
     call: str | None = None
     emit: Emit = ignore
+    ledger: Ledger | None = None
 
-    async def submit(self, edits: Edits, reason: str) -> Generation:
-        patch = Patch(edits, self.base, "agent", reason, user=self.user, run=self.run, call=self.call)
+    @property
+    def kit(self) -> Kit:
+        return self.toolbox.kit
+
+    def contact(self, action: str, source: str | None, effect: bool = True) -> None:
+        """Journal that the call is about to touch the outside world."""
+        if self.ledger:
+            self.ledger.contact(self.call, action, source, effect)
+
+    async def submit(self, edits: Edits, reason: str, supersedes: Sequence[str] = ()) -> Generation:
+        sources = self.ledger.sources() if self.ledger else ()
+        patch = Patch(
+            edits,
+            self.base,
+            "agent",
+            reason,
+            "change",
+            self.user,
+            self.run,
+            self.call,
+            tuple(supersedes),
+            sources,
+        )
         return await self.toolbox.gate.submit(patch, self.emit)
 
     def committed(self) -> Generation | None:
         """The change that this very call made, if a crash cut it off before its result was journaled."""
-        history = self.toolbox.gate.records.history
+        history = self.kit.records.history
         if self.run is None or self.call is None or history.head() == self.base:
             return None
         return history.made_by(self.run, self.call, after=self.base)

@@ -7,47 +7,54 @@ from selfmod.core.names import META_TOOLS
 from selfmod.core.text import clip, did_you_mean, well_formed
 from selfmod.core.wording import REFUSED
 from selfmod.gate import Gate
-from selfmod.toolbox.capabilities import list_capabilities
-from selfmod.toolbox.made import MadeTools
+from selfmod.toolbox.capabilities import check_budget, get_secret, list_capabilities
 from selfmod.toolbox.making import create_tool, remove_tool, update_tool
+from selfmod.toolbox.running import call_tool
+from selfmod.toolbox.standing import switched_on
 from selfmod.toolbox.tool import Caller, Failure
 
-_META = (create_tool, update_tool, remove_tool, list_capabilities)
+_META = (create_tool, update_tool, remove_tool, list_capabilities, get_secret, check_budget)
 
 
 class Toolbox:
     def __init__(self, gate: Gate) -> None:
         self.gate = gate
-        self.meta = {tool.spec.name: tool for tool in _META if tool.permitted(gate.config)}
-        self.made = MadeTools(gate)
+        self.kit = gate.kit
+        self.meta = {tool.spec.name: tool for tool in _META if tool.permitted(self.kit.config)}
 
     def specs(self) -> list[ToolSpec]:
         """What the model may call now. The order is stable, so that providers can cache it."""
-        return [tool.spec for tool in (self.meta | self.made.live()).values()]
+        return [tool.spec for tool in self.meta.values()] + [bundle.spec for bundle in switched_on(self.kit)]
 
     def changes_agent(self, call: ToolCall) -> bool:
         return call.name in self.meta and self.meta[call.name].changes
 
     async def call(self, caller: Caller, call: ToolCall) -> ToolResult:
-        """Whatever the call or the tool gets wrong comes back as a failed result."""
+        """Whatever the call or the tool gets wrong comes back as a failed result. Raises `Waiting` or `Stop`."""
+        secrets = self.kit.secrets
         try:
-            text, ok = await self.invoke(caller, call.name, parse_arguments(call.arguments)), True
+            text, ok = (
+                await self.invoke(caller, call.name, secrets.redact_json(parse_arguments(call.arguments))),
+                True,
+            )
         except Refusal as refusal:
             text, ok = f"{REFUSED}{refusal}", False
         except Failure as failure:
             text, ok = str(failure), False
-        return ToolResult(call.id, call.name, well_formed(text), ok)
+        return ToolResult(call.id, call.name, secrets.redact(well_formed(text)), ok)
 
     async def invoke(self, caller: Caller, name: str, arguments: dict[str, Json]) -> str:
-        tool = self.meta.get(name) or self.made.find(name)
-        if tool is None and name in META_TOOLS:
+        """A tool that no longer loads is tried too: a call is how it shows that it works again."""
+        if tool := self.meta.get(name):
+            return await tool.run(caller, tool.signature.check(arguments))
+        catalog = self.kit.catalog()
+        if name in catalog.sources:
+            bundle = catalog.bundle(name)
+            return await call_tool(caller, bundle, bundle.signature.check(arguments))
+        if name in META_TOOLS:
             why = (
-                "the owner has not permitted it"
-                if self.gate.config.is_open
-                else "the agent is in strict mode"
+                "the owner has not permitted it" if self.kit.config.is_open else "the agent is in strict mode"
             )
             raise Refusal(f"{name} is not available: {why}.")
-        if tool is None:
-            nearest = did_you_mean(name, (spec.name for spec in self.specs()))
-            raise Refusal(f"there is no tool named {clip(name, 100)!r}.{nearest}")
-        return await tool.run(caller, tool.signature.check(arguments))
+        nearest = did_you_mean(name, (spec.name for spec in self.specs()))
+        raise Refusal(f"there is no tool named {clip(name, 100)!r}.{nearest}")

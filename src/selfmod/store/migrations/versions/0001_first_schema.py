@@ -16,6 +16,36 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name"),
     )
     op.create_table(
+        "approvals",
+        sa.Column("position", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("agent", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("user", sa.Text(), nullable=True),
+        sa.Column("run", sa.Text(), nullable=True),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("verdict", sa.Text(), nullable=False),
+        sa.Column("time", sa.DateTime(), nullable=False),
+        sa.Column("body", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("position"),
+        sa.UniqueConstraint("id"),
+    )
+    op.create_index("approvals_by_key", "approvals", ["agent", "key"], unique=False)
+    op.create_index("approvals_by_status", "approvals", ["agent", "status"], unique=False)
+    op.create_table(
+        "cases",
+        sa.Column("position", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("agent", sa.Text(), nullable=False),
+        sa.Column("tool", sa.Text(), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("user", sa.Text(), nullable=False),
+        sa.Column("size", sa.Integer(), nullable=False),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("position"),
+    )
+    op.create_index("cases_by_tool", "cases", ["agent", "tool", "position", "id", "size"], unique=False)
+    op.create_table(
         "files",
         sa.Column("agent", sa.Text(), nullable=False),
         sa.Column("path", sa.Text(), nullable=False),
@@ -37,6 +67,10 @@ def upgrade() -> None:
         sa.Column("user", sa.Text(), nullable=True),
         sa.Column("run", sa.Text(), nullable=True),
         sa.Column("call", sa.Text(), nullable=True),
+        sa.Column("superseded", sa.JSON(), nullable=False),
+        sa.Column("sources", sa.JSON(), nullable=False),
+        sa.Column("approval", sa.Text(), nullable=True),
+        sa.Column("granted", sa.JSON(none_as_null=True), nullable=True),
         sa.PrimaryKeyConstraint("agent", "generation"),
     )
     op.create_table(
@@ -57,14 +91,6 @@ def upgrade() -> None:
         "journal_by_conversation", "journal", ["agent", "user", "conversation", "id"], unique=False
     )
     op.create_table(
-        "outages",
-        sa.Column("agent", sa.Text(), nullable=False),
-        sa.Column("tool", sa.Text(), nullable=False),
-        sa.Column("digest", sa.Text(), nullable=False),
-        sa.Column("reason", sa.Text(), nullable=False),
-        sa.PrimaryKeyConstraint("agent", "tool"),
-    )
-    op.create_table(
         "runs",
         sa.Column("position", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("id", sa.Text(), nullable=False),
@@ -83,7 +109,39 @@ def upgrade() -> None:
         sa.Column("input_tokens", sa.BigInteger(), nullable=False),
         sa.Column("output_tokens", sa.BigInteger(), nullable=False),
         sa.Column("dollars", sa.Double(), nullable=False),
+        sa.Column("irreversible_calls", sa.Integer(), nullable=False),
+        sa.Column("approval", sa.Text(), nullable=True),
+        sa.Column("source", sa.Text(), nullable=True),
+        sa.Column("options", sa.JSON(), nullable=False),
         sa.PrimaryKeyConstraint("position"),
         sa.UniqueConstraint("id"),
     )
     op.create_index("runs_by_status", "runs", ["agent", "status", "user", "conversation"], unique=False)
+    op.create_table(
+        "spending",
+        sa.Column("agent", sa.Text(), nullable=False),
+        sa.Column("day", sa.Text(), nullable=False),
+        sa.Column("runs", sa.BigInteger(), nullable=False),
+        sa.Column("model_calls", sa.BigInteger(), nullable=False),
+        sa.Column("tool_calls", sa.BigInteger(), nullable=False),
+        sa.Column("irreversible_calls", sa.BigInteger(), nullable=False),
+        sa.Column("tokens", sa.BigInteger(), nullable=False),
+        sa.Column("dollars", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("agent", "day"),
+    )
+    op.create_table(
+        "versions",
+        sa.Column("agent", sa.Text(), nullable=False),
+        sa.Column("tool", sa.Text(), nullable=False),
+        sa.Column("version", sa.Text(), nullable=False),
+        sa.Column("calls", sa.BigInteger(), nullable=False),
+        sa.Column("failures", sa.BigInteger(), nullable=False),
+        sa.Column("strikes", sa.Integer(), nullable=False),
+        sa.Column("seconds", sa.Double(), nullable=False),
+        sa.Column("tested", sa.Boolean(), nullable=False),
+        sa.Column("verified", sa.Text(), nullable=True),
+        sa.Column("off", sa.Text(), nullable=True),
+        sa.Column("off_for", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("agent", "tool", "version"),
+    )
+    op.create_index("versions_off", "versions", ["agent", "off_for"], unique=False)

@@ -1,0 +1,87 @@
+"""The ceilings on a run and on a day. The counters are in the store, so nothing that the agent does resets them."""
+
+from dataclasses import replace
+from typing import Literal, NoReturn, TypeAlias
+
+from selfmod.core.clock import Clock
+from selfmod.core.config import BudgetConfig
+from selfmod.core.errors import Stop, Waiting
+from selfmod.core.messages import Usage
+from selfmod.core.runs import Run
+from selfmod.store.spending import Spending
+
+Counted: TypeAlias = Literal["runs", "model_calls", "tool_calls", "irreversible_calls"]
+
+# Each counter's word in the settings, as in max_llm_turns_per_run.
+_SETTINGS = {
+    "runs": "runs",
+    "model_calls": "llm_turns",
+    "tool_calls": "tool_calls",
+    "irreversible_calls": "irreversible",
+    "tokens": "tokens",
+    "dollars": "cost",
+}
+
+
+class Budget:
+    def __init__(self, config: BudgetConfig, spending: Spending, clock: Clock) -> None:
+        self._config = config if config.enabled else BudgetConfig()
+        self._spending = spending
+        self._clock = clock
+
+    def charge(self, run: Run, what: Counted) -> Run:
+        """Count one more of `what`, before it happens. Raises `Stop` or `Waiting` if there is no room."""
+        counters: list[str] = [what, "tokens", "dollars"] if what == "model_calls" else [what]
+        self._require_room_in_run(run, counters)
+        limits = {counter: self._limit(counter, "day") for counter in counters}
+        if not self._spending.take(self._day(), what, limits):
+            today = self._spending.on(self._day())
+            self._exceeded(
+                next((counter for counter in counters if today[counter] >= limits[counter]), what), "day"
+            )
+        return run if what == "runs" else replace(run, **{what: getattr(run, what) + 1})
+
+    def require_room(self, run: Run, what: Counted) -> None:
+        self._require_room_in_run(run, [what])
+        if self._spending.on(self._day())[what] >= self._limit(what, "day"):
+            self._exceeded(what, "day")
+
+    def spent(self, run: Run, usage: Usage) -> Run:
+        """Add what a reply cost. That is known only afterwards, so the last reply can pass a ceiling."""
+        if usage != Usage():
+            self._spending.add(self._day(), usage.input_tokens + usage.output_tokens, usage.dollars)
+        return replace(
+            run,
+            input_tokens=run.input_tokens + usage.input_tokens,
+            output_tokens=run.output_tokens + usage.output_tokens,
+            dollars=run.dollars + usage.dollars,
+        )
+
+    def report(self, run: Run | None = None) -> dict[str, dict[str, dict[str, float]]]:
+        used = {"run": {c: getattr(run, c) for c in _SETTINGS if c != "runs"}} if run else {}
+        return {
+            period: {
+                c: {"used": round(value, 6), "limit": self._limit(c, period)} for c, value in counters.items()
+            }
+            for period, counters in (used | {"day": self._spending.on(self._day())}).items()
+        }
+
+    def _require_room_in_run(self, run: Run, counters: list[str]) -> None:
+        for counter in counters:
+            if counter != "runs" and getattr(run, counter) >= self._limit(counter, "run"):
+                self._exceeded(counter, "run")
+
+    def _day(self) -> str:
+        return self._clock.now().date().isoformat()
+
+    def _limit(self, counter: str, period: str) -> float:
+        limit: float = getattr(self._config, f"max_{_SETTINGS[counter]}_per_{period}")
+        return limit
+
+    def _exceeded(self, counter: str, period: str) -> NoReturn:
+        later = ", or wait until midnight UTC" if period == "day" else ""
+        text = (
+            f"The {period}'s limit of {self._limit(counter, period):,} {counter.replace('_', ' ')} is reached. "
+            f"Raise budget.max_{_SETTINGS[counter]}_per_{period}{later}."
+        )
+        raise Waiting(text) if self._config.on_exceeded == "pause" else Stop(text)

@@ -1,0 +1,173 @@
+"""What the gate and the toolbox of one agent work with: its configuration, made ready for use."""
+
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
+from dataclasses import replace
+from functools import reduce
+from operator import or_
+from pathlib import Path
+
+from selfmod.authority.budget import Budget
+from selfmod.authority.functions import OwnerFunction
+from selfmod.authority.grants import Grants
+from selfmod.authority.packages import Packages
+from selfmod.core.clock import Clock
+from selfmod.core.config import ProcessConfig
+from selfmod.core.errors import Refusal
+from selfmod.core.hosts import covers
+from selfmod.core.needs import Needs
+from selfmod.core.paths import user_path
+from selfmod.core.requirements import package_covers
+from selfmod.core.secrets import Secrets
+from selfmod.core.toolfile import read_tool
+from selfmod.core.tree import Tree
+from selfmod.gate.catalog import Bundle, Catalog
+from selfmod.gate.owned import OwnerTools
+from selfmod.sandbox import Sandbox, Scope, Worker
+from selfmod.store import Store
+
+CHECK_SECONDS = 10
+
+
+class Kit:
+    """Making one raises `ConfigError` for a grant or an owner's tool that cannot be used."""
+
+    def __init__(
+        self,
+        name: str,
+        config: ProcessConfig,
+        store: Store,
+        sandbox: Sandbox,
+        clock: Clock,
+        manifest: Path | None,
+    ) -> None:
+        self.config = config
+        self.records = store.records(name)
+        self.sandbox = sandbox
+        self.clock = clock
+        self.secrets = Secrets(
+            {key: (s.value.get_secret_value(), s.hosts) for key, s in config.secrets.items()}
+        )
+        self.budget = Budget(config.budget, self.records.spending, clock)
+        self._base = base = manifest.parent if manifest else Path.cwd()
+        self.owned = OwnerTools(config, base, self.secrets)
+
+        def private() -> dict[Path, str]:
+            others = {
+                Path(path): f"the manifest of {agent}" for agent, path in store.agents().items() if path
+            }
+            own = {manifest: "the agent's manifest"} if manifest else {}
+            return (
+                {path: what for path, what in others.items() if path.exists()}
+                | own
+                | {store.home: "selfmod's state"}
+            )
+
+        self.grants = grants = Grants(config.grants, base, private, self.owned.paths)
+        self.owned.grant(
+            grants.owners, lambda needs: grants.missing(grants.resolve(needs, grants.owners), grants.owners)
+        )
+        self._packages = Packages(store.home / "packages")
+        self._scope = Scope(
+            name, "", confined=config.open_mode.sandbox_custom_tools, **config.sandbox.model_dump()
+        )
+        self._catalog = Catalog(Tree(), self.owned)
+        self._granted = (0, grants.owners)
+
+    def catalog(self) -> Catalog:
+        """The tools as they are now."""
+        tree = self.records.history.tree()
+        if tree.generation != self._catalog.tree.generation:
+            self._catalog = self.catalog_of(tree)
+        return self._catalog
+
+    def catalog_of(self, tree: Tree) -> Catalog:
+        return Catalog(tree, self.owned, self._catalog)
+
+    def granted(self) -> Needs:
+        """The owner's grants, and those from approvals. An approved grant lapses when no tool declares it."""
+        catalog = self.catalog()
+        if self._granted[0] != catalog.tree.generation:
+            owners = self.grants.owners
+            approved = reduce(or_, map(Needs.of, self.records.history.granted()), Needs())
+            declared = (self.grants.resolve(needs, owners | approved) for needs in catalog.declared())
+            in_force = approved & reduce(or_, declared, Needs()) if approved else approved
+            self._granted = (catalog.tree.generation, owners | in_force)
+        return self._granted[1]
+
+    def lacking(self, needs: Needs) -> Needs:
+        """What is declared and not granted."""
+        if not needs:
+            return needs
+        granted = self.granted()
+        return self.grants.missing(self.grants.resolve(needs, granted), granted)
+
+    def functions_of(self, bundle: Bundle) -> dict[str, OwnerFunction]:
+        return {
+            name: function for name, function in self.owned.functions.items() if name in bundle.code.sources
+        }
+
+    def is_irreversible(self, bundle: Bundle) -> bool:
+        """The owner's mark on the tool decides. Else it is if it runs commands, or imports a tool that is."""
+        marks = {name: cost.irreversible for name, cost in self.config.budget.tool_costs.items()}
+        if bundle.name in marks:
+            return marks[bundle.name]
+        return any(
+            marks.get(n, bool(read_tool(n, text).needs.commands)) for n, text in bundle.code.sources.items()
+        )
+
+    def trusts(self, source: str) -> bool:
+        """`source` is a host, a folder, `command NAME` or `trigger ID`."""
+        if source.startswith("/"):
+            return any(
+                Path(source).is_relative_to((self._base / user_path(each)).resolve())
+                for each in self.config.trusted
+            )
+        return any(
+            each == source or (" " not in each + source and covers(each, source))
+            for each in self.config.trusted
+        )
+
+    def scope(self, bundle: Bundle, user: str) -> Scope:
+        """Where a real call runs, but for its packages. Raises `Refusal` unless all that it declares is granted."""
+        scope = replace(self._scope, user=user, purpose=bundle.digest)
+        if not bundle.needs:
+            return scope
+        if lacking := self.lacking(bundle.needs):
+            raise Refusal(f"{bundle.name} is switched off, since the owner does not grant: {lacking}.")
+        granted = self.granted()
+        folders = self.grants.folders(self.grants.resolve(bundle.needs, granted), granted)
+        # Relative paths start in the first folder, so the owner's order is kept.
+        read, write = (tuple(sorted(paths, key=self.grants.rank)) for paths in (folders.read, folders.write))
+        confined = scope.confined or bundle.name in self.owned.built_in
+        return replace(scope, read=read, write=write, confined=confined)
+
+    @asynccontextmanager
+    async def trial_worker(self, bundle: Bundle, user: str) -> AsyncIterator[Worker]:
+        """A fresh worker for checks. In place of real folders, it has an empty one."""
+        scope = replace(
+            self._scope,
+            user=user,
+            packages=await self.install(bundle),
+            seconds=min(self._scope.seconds, CHECK_SECONDS),
+        )
+        with ExitStack() as stack:
+            if bundle.needs.folders:
+                scope = replace(
+                    scope, write=(str(Path(stack.enter_context(tempfile.TemporaryDirectory())).resolve()),)
+                )
+            async with self.sandbox.worker(scope, fresh=True) as worker:
+                yield worker
+
+    async def install(self, bundle: Bundle) -> tuple[str, ...]:
+        """The folders of its packages. The caller has seen that they are granted."""
+        folders = []
+        if wanted := bundle.needs.packages:
+            bounds = [
+                g for g in self.grants.owners.packages if any(package_covers(g, each) for each in wanted)
+            ]
+            folders.append(await self._packages.folder(sorted({*wanted, *bounds})))
+        if any("requests" in read_tool(name, text).modules for name, text in bundle.code.sources.items()):
+            folders.append(await self._packages.requests_folder())
+        return tuple(folders)

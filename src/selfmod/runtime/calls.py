@@ -1,0 +1,74 @@
+"""Runs the calls of a model's reply, each at most once."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+
+from selfmod.core.errors import Stop, Waiting
+from selfmod.core.events import ToolCalled, ToolReturned
+from selfmod.core.messages import Reply, ToolCall, ToolResult
+from selfmod.core.text import clip
+from selfmod.runtime.sizes import chars_within, tokens_of
+from selfmod.runtime.work import Work
+from selfmod.toolbox import Caller
+
+MAX_PARALLEL_CALLS = 8
+MAX_RESULT_TOKENS = 30_000
+
+UNKNOWN = (
+    "Outcome unknown: this call was interrupted after it had begun ({action}). "
+    "It may or may not have taken effect. Find out before you repeat it."
+)
+
+
+async def dispatch(work: Work, calls: Sequence[ToolCall]) -> None:
+    """Run those that have no result yet, side by side. A change to the agent runs alone, in its place."""
+    unanswered = work.conversation.unanswered()
+    for changes, group in groupby((call for call in calls if call in unanswered), work.toolbox.changes_agent):
+        batch = list(group)
+        pending, halts = iter(batch), list[Stop | Waiting]()
+        if changes or len(batch) == 1:
+            await _each(work, pending, halts, in_order=True)
+        else:
+            try:
+                async with asyncio.TaskGroup() as lanes:
+                    for _ in batch[:MAX_PARALLEL_CALLS]:
+                        lanes.create_task(_each(work, pending, halts, in_order=False))
+            except ExceptionGroup as errors:
+                raise errors.exceptions[0] from None
+        if halts:
+            raise next((halt for halt in halts if isinstance(halt, Stop)), halts[0])
+
+
+async def _each(work: Work, calls: Iterator[ToolCall], halts: list[Stop | Waiting], in_order: bool) -> None:
+    """A call that has to stop or wait does not cut short the others."""
+    for call in calls:
+        try:
+            await _one(work, call)
+        except (Stop, Waiting) as halt:
+            halts.append(halt)
+            if in_order:
+                return
+
+
+async def _one(work: Work, call: ToolCall) -> None:
+    asked = work.conversation.last_reply
+    assert asked is not None and isinstance(asked.body, Reply)
+    if action := work.conversation.begun.get(call.id):
+        result = ToolResult(call.id, call.name, UNKNOWN.format(action=action), ok=False)
+    else:
+        work.charge("tool_calls")
+        work.emit(ToolCalled(call))
+        caller = Caller(work.toolbox, work.run.user, asked.generation, work.run.id, call.id, work.emit, work)
+        try:
+            result = await work.toolbox.call(caller, call)
+        except Waiting:
+            work.run = replace(work.run, tool_calls=work.run.tool_calls - 1)
+            raise
+    # The results of one reply share a third of the context that compaction can free.
+    free = work.window - work.fixed_tokens - tokens_of(work.run.task)
+    room = min(MAX_RESULT_TOKENS, max(free // 3, work.window // 16) // len(asked.body.calls))
+    result = replace(result, text=clip(result.text, chars_within(room, result.text)))
+    work.journal(result)
+    work.emit(ToolReturned(result))

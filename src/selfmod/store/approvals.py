@@ -1,0 +1,112 @@
+"""What waits for the owner, and what the owner has decided."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from sqlalchemy import ColumnElement, Connection, Row, func, insert, select, update
+
+from selfmod.core.errors import ConfigError, Refusal
+from selfmod.core.tree import Check, Patch
+from selfmod.store.database import Database
+from selfmod.store.tables import agents, approvals
+
+if TYPE_CHECKING:
+    from selfmod.core.approvals import Approval
+
+MAX_PENDING = 100
+
+_COLUMNS = ("id", "kind", "status", "verdict", "time", "user", "run")
+
+
+class Approvals:
+    def __init__(self, database: Database, agent: str) -> None:
+        self._database = database
+        self._agent = agent
+
+    def add(self, approval: "Approval", key: str) -> str:
+        """The id of the one pending item with this key: that of `approval`, unless there already was one."""
+        body = asdict(approval)
+        row = {name: body.pop(name) for name in _COLUMNS} | {"agent": self._agent, "key": key, "body": body}
+        pending = (approvals.c.agent == self._agent, approvals.c.status == "pending")
+        with self._database.transaction() as connection:
+            connection.execute(
+                update(agents).where(agents.c.name == self._agent).values(name=self._agent)
+            )  # The lock.
+            if twin := connection.execute(
+                select(approvals.c.id).where(*pending, approvals.c.key == key)
+            ).scalar():
+                return str(twin)
+            if connection.execute(select(func.count()).where(*pending)).scalar_one() >= MAX_PENDING:
+                raise Refusal(f"{MAX_PENDING} requests already wait for the owner. Go on without this one.")
+            connection.execute(insert(approvals), row)
+        return approval.id
+
+    def get(self, approval_id: str) -> "Approval":
+        if found := self._select(approvals.c.id == approval_id.encode(errors="replace").decode()):
+            return found[0]
+        raise ConfigError(
+            f"{self._agent} has no approval {approval_id}. `selfmod pending` lists those that wait."
+        )
+
+    def is_pending(self, approval_id: str) -> bool:
+        with self._database.transaction() as connection:
+            return (
+                connection.execute(select(approvals.c.status).where(approvals.c.id == approval_id)).scalar()
+                == "pending"
+            )
+
+    def latest(self, key: str) -> "Approval | None":
+        return next(reversed(self._select(approvals.c.key == key)), None)
+
+    def pending(self) -> list["Approval"]:
+        return self._select(approvals.c.status == "pending")
+
+    def decide(self, approval_id: str, status: str, verdict: str = "") -> None:
+        with self._database.transaction() as connection:
+            decide(connection, self._agent, approval_id, status, verdict)
+
+    def close(self, approval_id: str) -> None:
+        """A confirmation is good for one call."""
+        self._close(approvals.c.id == approval_id)
+
+    def close_calls_of(self, run: str) -> None:
+        """Nobody is left to make them."""
+        self._close(approvals.c.run == run, approvals.c.kind == "call", approvals.c.status == "pending")
+
+    def _close(self, *conditions: ColumnElement[bool]) -> None:
+        with self._database.transaction() as connection:
+            connection.execute(
+                update(approvals).where(approvals.c.agent == self._agent, *conditions).values(status="closed")
+            )
+
+    def _select(self, *conditions: ColumnElement[bool]) -> list["Approval"]:
+        query = (
+            select(approvals)
+            .where(approvals.c.agent == self._agent, *conditions)
+            .order_by(approvals.c.position)
+        )
+        with self._database.transaction() as connection:
+            return [_approval(row) for row in connection.execute(query)]
+
+
+def decide(connection: Connection, agent: str, approval_id: str, status: str, verdict: str = "") -> None:
+    pending = update(approvals).where(
+        approvals.c.agent == agent, approvals.c.id == approval_id, approvals.c.status == "pending"
+    )
+    if not connection.execute(pending.values(status=status, verdict=verdict)).rowcount:
+        raise ConfigError(f"{approval_id} has been decided already.")
+
+
+def _approval(row: Row[*tuple[Any, ...]]) -> "Approval":
+    # These bring in the parsers of hosts and requirements, which `selfmod log` should not wait for.
+    from selfmod.core.approvals import Approval
+    from selfmod.core.needs import Needs
+
+    body, patch = row.body, row.body["patch"]
+    body |= {
+        "authority": Needs.of(body["authority"]),
+        "sources": tuple(body["sources"]),
+        "checks": tuple(Check(**check) for check in body["checks"]),
+        "patch": patch and Patch(**patch | {key: tuple(patch[key]) for key in ("supersedes", "sources")}),
+    }
+    return Approval(**body, **{name: getattr(row, name) for name in _COLUMNS})

@@ -1,0 +1,59 @@
+"""What an agent has spent on each day."""
+
+from collections.abc import Mapping
+from functools import cache
+
+from sqlalchemy import Connection, Update, bindparam, insert, select, update
+
+from selfmod.store.database import Database
+from selfmod.store.tables import spending
+
+_COUNTERS = [column for column in spending.c if not column.primary_key]
+_KEY = (spending.c.agent == bindparam("the_agent"), spending.c.day == bindparam("the_day"))
+_GET = select(*_COUNTERS).where(*_KEY)
+
+
+@cache
+def _increase(counters: tuple[str, ...], limited: tuple[str, ...]) -> Update:
+    below = [spending.c[name] < bindparam(f"max_{name}") for name in limited]
+    return (
+        update(spending)
+        .where(*_KEY, *below)
+        .values({name: spending.c[name] + bindparam(f"more_{name}") for name in counters})
+    )
+
+
+class Spending:
+    def __init__(self, database: Database, agent: str) -> None:
+        self._database = database
+        self._agent = agent
+
+    def on(self, day: str) -> dict[str, float]:
+        with self._database.transaction() as connection:
+            return self._read(connection, day) or {column.name: 0 for column in _COUNTERS}
+
+    def take(self, day: str, counter: str, limits: Mapping[str, float]) -> bool:
+        """Add one, if each counter in `limits` is below its limit. It is one statement, so processes cannot race."""
+        return self._increase(day, {counter: 1}, limits)
+
+    def add(self, day: str, tokens: int, dollars: float) -> None:
+        self._increase(day, {"tokens": tokens, "dollars": dollars}, {})
+
+    def _increase(self, day: str, amounts: Mapping[str, float], limits: Mapping[str, float]) -> bool:
+        statement = _increase(tuple(amounts), tuple(limits))
+        values = {f"more_{k}": v for k, v in amounts.items()} | {
+            f"max_{k}": float(v) for k, v in limits.items()
+        }
+        parameters = {"the_agent": self._agent, "the_day": day, **values}
+        with self._database.transaction(flush=False) as connection:
+            if connection.execute(statement, parameters).rowcount:
+                return True
+            if self._read(connection, day) is None:
+                connection.execute(
+                    insert(spending), {c.name: 0 for c in _COUNTERS} | {"agent": self._agent, "day": day}
+                )
+            return bool(connection.execute(statement, parameters).rowcount)
+
+    def _read(self, connection: Connection, day: str) -> dict[str, float] | None:
+        row = connection.execute(_GET, {"the_agent": self._agent, "the_day": day}).first()
+        return row._asdict() if row else None

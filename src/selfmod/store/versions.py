@@ -1,0 +1,72 @@
+"""How each version of a tool has fared: its checks, its calls, and whether it is switched off."""
+
+from dataclasses import dataclass, fields
+
+from sqlalchemy import Update, bindparam, insert, select, update
+
+from selfmod.core.messages import Json
+from selfmod.store.database import Database
+from selfmod.store.tables import versions
+
+
+@dataclass(frozen=True)
+class Record:
+    """`strikes` are the failures that count against its probation."""
+
+    calls: int = 0
+    failures: int = 0
+    strikes: int = 0
+    seconds: float = 0.0
+    tested: bool = False
+    verified: str | None = None
+    off: str | None = None
+    off_for: str | None = None
+
+
+_KEY = [versions.c[name] == bindparam(f"the_{name}") for name in ("agent", "tool", "version")]
+_GET = select(*(versions.c[field.name] for field in fields(Record))).where(*_KEY)
+_SET = update(versions).where(*_KEY)
+_ADD = _SET.values(
+    {
+        name: versions.c[name] + bindparam(f"more_{name}")
+        for name in ("calls", "failures", "strikes", "seconds")
+    }
+)
+_OFF = select(versions.c.off_for, versions.c.off).where(
+    versions.c.agent == bindparam("agent"), versions.c.off_for > ""
+)
+
+
+class Versions:
+    def __init__(self, database: Database, agent: str) -> None:
+        self._database = database
+        self._agent = agent
+
+    def get(self, tool: str, version: str) -> Record:
+        with self._database.transaction() as connection:
+            return Record(*connection.execute(_GET, self._key(tool, version)).first() or ())
+
+    def switched_off(self) -> dict[str, str]:
+        """Each reason, by `off_for`."""
+        with self._database.transaction() as connection:
+            return {row.off_for: row.off for row in connection.execute(_OFF, {"agent": self._agent})}
+
+    def set(self, tool: str, version: str, **values: Json) -> None:
+        self._write(_SET, tool, version, values, values)
+
+    def add(
+        self, tool: str, version: str, calls: int = 0, failures: int = 0, strikes: int = 0, seconds: float = 0
+    ) -> None:
+        amounts = {"calls": calls, "failures": failures, "strikes": strikes, "seconds": seconds}
+        self._write(_ADD, tool, version, {f"more_{name}": value for name, value in amounts.items()}, amounts)
+
+    def _write(
+        self, change: Update, tool: str, version: str, values: dict[str, Json], first: dict[str, Json]
+    ) -> None:
+        with self._database.transaction(flush=False) as connection:
+            if not connection.execute(change, self._key(tool, version) | values).rowcount:
+                key = {"agent": self._agent, "tool": tool, "version": version}
+                connection.execute(insert(versions), vars(Record()) | first | key)
+
+    def _key(self, tool: str, version: str) -> dict[str, str]:
+        return {"the_agent": self._agent, "the_tool": tool, "the_version": version}

@@ -1,0 +1,146 @@
+"""Makes one real call to a tool of the owner's or the agent's, and keeps the record of it."""
+
+import json
+import time
+from dataclasses import replace
+
+from selfmod.authority.outside import Live
+from selfmod.core.cases import CallCase, digest
+from selfmod.core.errors import Refusal
+from selfmod.core.messages import Json
+from selfmod.core.text import clip
+from selfmod.gate import Kit, probation
+from selfmod.gate.catalog import Bundle
+from selfmod.gate.checks import Examination, fingerprint
+from selfmod.sandbox import Outcome
+from selfmod.toolbox.tool import Caller, Failure
+
+MAX_RECORDED_SECONDS = 2
+
+
+async def call_tool(caller: Caller, bundle: Bundle, arguments: dict[str, Json]) -> str:
+    kit, name = caller.kit, bundle.name
+    if function := kit.owned.functions.get(name):
+        await _confirm(caller, bundle, arguments)
+        if not function.pure:
+            caller.contact(f"call {name}", None)
+        began = time.monotonic()
+        outcome = await function.call(arguments)
+        kit.records.versions.add(
+            name, bundle.version, 1, bool(outcome.fault), seconds=time.monotonic() - began
+        )
+        return _shown(name, outcome)
+
+    scope = kit.scope(bundle, caller.user)
+    try:
+        scope = replace(scope, packages=await kit.install(bundle))
+    except Refusal as refusal:
+        raise _broken(kit, bundle, str(refusal)) from None
+    await verify(kit, bundle)
+    await _confirm(caller, bundle, arguments)
+    for folder in scope.write + scope.read:
+        # Writing a file tells the model nothing of what the folder holds.
+        source = None if name in ("write_file", "edit_file") and name in kit.owned.built_in else folder
+        caller.contact(f"open {folder}", source, effect=folder in scope.write or not scope.confined)
+    if not scope.confined:
+        caller.contact(f"run {name} unconfined", "unconfined code")
+    outside = _outside(caller, bundle, next(iter(scope.write + scope.read), None))
+    async with kit.sandbox.worker(scope) as worker:
+        began = time.monotonic()
+        outcome = await worker.call(bundle.code, arguments, outside)
+        seconds = time.monotonic() - began
+    kit.records.versions.add(name, bundle.version, 1, bool(outcome.fault), seconds=seconds)
+
+    if outcome.fault == "load":
+        raise _broken(kit, bundle, outcome.error)
+    if caller.run is None:
+        switch_on(kit, bundle)
+    case = CallCase(
+        f"call-{digest(name, caller.user, arguments)[:10]}",
+        arguments,
+        outcome.value,
+        caller.user,
+        outside.tape or [],
+    )
+    if outcome.fault and outcome.fault != "arguments" and not outside.troubled:
+        if verdict := await probation.judge(caller.toolbox.gate, bundle, case, outcome, caller.emit):
+            outcome = replace(outcome, error=f"{outcome.error}\n{verdict}")
+    elif not outcome.fault and name not in kit.owned.sources and scope.confined:
+        repeatable = outside.tape is not None and not outside.troubled and not bundle.needs.folders
+        if (
+            repeatable
+            and seconds - outside.waited < MAX_RECORDED_SECONDS
+            and not kit.secrets.found_in(outcome.value)
+        ):
+            kit.records.cases.record(name, case)
+    return _shown(name, outcome)
+
+
+async def verify(kit: Kit, bundle: Bundle) -> None:
+    """No tool runs that has not passed the owner's checks as they are now, whenever and by whomever it was made."""
+    wanted = fingerprint(kit, bundle)
+    if wanted and kit.records.versions.get(bundle.name, bundle.version).verified != wanted:
+        try:
+            await Examination(kit).owner_checks(bundle)
+        except Refusal as refusal:
+            switch_off(kit, bundle, str(refusal))
+            raise Refusal(f"{bundle.name} is switched off: {refusal}") from None
+        kit.records.versions.set(bundle.name, bundle.version, verified=wanted)
+
+
+def _broken(kit: Kit, bundle: Bundle, error: str) -> Failure:
+    switch_off(kit, bundle, error)
+    return Failure(f"{bundle.name} no longer loads, so it is switched off:\n{error}")
+
+
+def switch_off(kit: Kit, bundle: Bundle, reason: str) -> None:
+    reason = clip(kit.secrets.redact(reason), 1000)
+    kit.records.versions.set(bundle.name, bundle.version, off=reason, off_for=bundle.digest)
+
+
+def switch_on(kit: Kit, bundle: Bundle) -> None:
+    if bundle.digest in kit.records.versions.switched_off():
+        kit.records.versions.set(bundle.name, bundle.version, off=None, off_for=None)
+
+
+async def _confirm(caller: Caller, bundle: Bundle, arguments: dict[str, Json]) -> None:
+    """A call that the owner makes directly needs no confirmation."""
+    if caller.ledger and caller.run and caller.call and caller.kit.is_irreversible(bundle):
+        caller.ledger.require_room("irreversible_calls")
+        sources = caller.ledger.sources()
+        await caller.toolbox.gate.asker.confirm(
+            bundle, arguments, caller.user, caller.run, caller.call, sources
+        )
+        caller.ledger.charge("irreversible_calls")
+        caller.contact(f"call {bundle.name}", None)
+
+
+def _outside(caller: Caller, bundle: Bundle, folder: str | None) -> Live:
+    kit, needs = caller.kit, bundle.needs
+    granted = kit.granted() if needs else needs
+    return Live(
+        hosts=needs.hosts,
+        granted_hosts=granted.hosts,
+        programs=kit.grants.programs(needs, granted),
+        functions=kit.functions_of(bundle),
+        folder=folder,
+        secrets=kit.secrets,
+        seconds=kit.config.sandbox.seconds,
+        before=caller.contact,
+    )
+
+
+def _shown(name: str, outcome: Outcome) -> str:
+    """A string as it is, and any other value as JSON. Raises for a fault."""
+    printed = outcome.printed.strip()
+    if outcome.fault == "arguments":
+        raise Refusal(f"wrong arguments for {name}: {outcome.error}")
+    if outcome.fault:
+        hint = _FOLDER_HINT if "[Errno 13]" in outcome.error or "[Errno 1]" in outcome.error else ""
+        raise Failure(outcome.error + hint + (f"\nIt printed:\n{printed}" if printed else ""))
+    if outcome.value == "null" and printed:
+        return printed
+    return str(json.loads(outcome.value)) if outcome.value.startswith('"') else outcome.value
+
+
+_FOLDER_HINT = " (A tool can open only the granted folders that its header lists under `read` or `write`.)"
