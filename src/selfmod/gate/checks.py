@@ -55,8 +55,11 @@ def _trial_of_change(kit: Kit, candidate: Bundle, before: Catalog, after: Catalo
     if name in before.made:
         live = before.bundle(name)
     elif (
-        texts and versions[0].kind == "change"
-    ):  # Removing a tool and making it again is no way round its cases.
+        texts
+        and versions[0].kind == "change"
+        and versions[0].generation > kit.records.history.last_rollback()
+    ):
+        # Removing a tool and making it again is no way round its cases.
         live = kit.catalog_of(before.tree.edited({path: texts[0]})).bundle(name)
     if live and kit.lacking(live.needs).packages:
         live = None

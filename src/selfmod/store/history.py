@@ -74,15 +74,18 @@ class History:
     def diff(self, generation: int) -> str:
         return diff(*self.before_and_after(generation))
 
+    def last_rollback(self) -> int:
+        query = select(generations.c.generation).where(
+            generations.c.agent == self._agent, generations.c.kind == "rollback"
+        )
+        with self._database.transaction() as connection:
+            return connection.execute(query.order_by(generations.c.generation.desc()).limit(1)).scalar() or 0
+
     def rebuilds(self) -> int:
         """How many changes the agent has made since the owner last rolled it back."""
-        mine = generations.c.agent == self._agent
-        rollback = select(generations.c.generation).where(mine, generations.c.kind == "rollback")
-        since = func.coalesce(
-            rollback.order_by(generations.c.generation.desc()).limit(1).scalar_subquery(), 0
-        )
+        since = generations.c.generation > self.last_rollback()
         query = select(func.count()).where(
-            mine, generations.c.author == "agent", generations.c.generation > since
+            generations.c.agent == self._agent, generations.c.author == "agent", since
         )
         with self._database.transaction() as connection:
             return connection.execute(query).scalar_one()
