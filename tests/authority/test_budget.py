@@ -4,8 +4,9 @@ from itertools import count, cycle
 
 import pytest
 
+from selfmod import ConfigError
 from selfmod.testing import FakeClock, Reply, ScriptedModel, Usage, call, last_text
-from tests.support.agents import finish
+from tests.support.agents import finish, install
 
 
 def busy():
@@ -76,3 +77,23 @@ async def test_check_budget(agent):
     assert report["day"]["dollars"] == {"used": 0.25, "limit": 2}
     assert report["run"]["tokens"]["used"] == 10
     assert "not available" in (await (await agent()).call("check_budget")).text
+
+
+async def test_a_wrapper_hides_neither_the_mark_nor_the_count(agent):
+    sent = []
+
+    def invoice():
+        sent.append(1)
+
+    marks = {"invoice": {"irreversible": True}, "many": {"irreversible": False}}
+    budget = {"tool_costs": marks, "max_irreversible_per_run": 2, "max_tool_calls_per_day": 1}
+    process = await agent(call("many"), last_text, tools=[invoice], budget=budget)
+    await install(
+        process, "from tools.invoice import invoice\ndef many():\n    [invoice() for _ in range(9)]"
+    )
+    run = await process.ask("Go")
+    await process.approve(run.approval)
+    assert "max_irreversible_per_run" in (await finish(process, run)).answer
+    assert len(sent) == 2
+    with pytest.raises(ConfigError, match="Did you mean invoice"):
+        await agent(tools=[invoice], budget={"tool_costs": {"invoce": {"irreversible": True}}})

@@ -19,7 +19,7 @@ async def test_a_version_that_crashes_three_times_is_reverted(agent, caplog):
     assert (await update(process, "half", FRAGILE)).ok
     seen = [event async for event in process.stream("Go")]
 
-    assert "so it is back at its previous version (generation 3)" in seen[-1].run.answer
+    assert "so it is back at an earlier version (generation 3)" in seen[-1].run.answer
     (undone,) = [event.generation for event in seen if isinstance(event, events.Changed)]
     assert (undone.author, undone.kind) == ("host", "revert")
     assert undone.reason == "Revert generation 2: half failed 3 real calls on probation (last: IndexError)"
@@ -82,3 +82,30 @@ async def test_probation_ends_after_ten_successes_and_never_changes_a_strict_age
         await process.call("half", {"n": n})
     await fail(process, "half", 100, 200, 300)
     assert (len(process.log()), info(process, "half").probation) == (2, False)
+
+
+async def test_a_failed_repair_does_not_escape(agent):
+    process = await agent()
+    await install(process, GOOD)
+    for version in (FRAGILE, FRAGILE + "# Repaired\n"):
+        assert (await update(process, "half", version)).ok
+    await fail(process, "half", 100)
+    assert "half(n=100)" in (await update(process, "half", FRAGILE + "# Really repaired\n")).text
+    await fail(process, "half", 200, 300)
+    assert info(process, "half").source == GOOD
+
+
+async def test_a_first_version_that_has_worked_is_kept(agent):
+    process = await agent()
+    await install(process, "def half(n):\n    return n.real / 2")
+    assert (await process.call("half", {"n": 1})).ok
+    await fail(process, "half", "a", "b", "c")
+    assert len(process.log()) == 1
+
+
+async def test_calls_through_an_import_end_probation_too(agent):
+    process = await agent()
+    await install(process, GOOD, "from tools.half import half\ndef other(n: int):\n    return half(n)")
+    for n in range(10):
+        await process.call("other", {"n": n})
+    assert not info(process, "half").probation

@@ -224,3 +224,15 @@ async def test_the_owner_can_check_errors_and_pages(agent):
     process = await agent(checks={"fetch": checks}, grants={"hosts": ["example.test"]})
     assert not (await create(process, "def fetch(url: str):\n    return 'é'")).ok
     await install(process, declaring(FETCH, hosts=["example.test"]))
+
+
+async def test_reaching_outside_is_no_way_to_skip_an_old_doctest(agent):
+    process = await agent(grants={"hosts": ["a.test"]})
+    await install(process, ADD)
+    sly = "from urllib.request import urlopen\n" + ADD.replace("a + b", "urlopen('http://a.test') and a - b")
+    assert "this change breaks add" in (await update(process, "add", declaring(sly, hosts=["a.test"]))).text
+
+
+async def test_a_tool_that_fails_the_owner_s_checks_does_not_run_through_an_import(agent):
+    await install(await agent(), SUBTRACTS, "from tools.add import add\ndef total():\n    return add(2, 3)")
+    assert "total is switched off: add fails" in (await (await agent(checks=CHECKS)).call("total")).text

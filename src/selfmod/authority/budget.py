@@ -41,6 +41,10 @@ class Budget:
             )
         return run if what == "runs" else replace(run, **{what: getattr(run, what) + 1})
 
+    def refund(self, run: Run, what: Counted) -> Run:
+        self._spending.add(self._day(), {what: -1})
+        return replace(run, **{what: getattr(run, what) - 1})
+
     def require_room(self, run: Run, what: Counted) -> None:
         self._require_room_in_run(run, [what])
         if self._spending.on(self._day())[what] >= self._limit(what, "day"):
@@ -49,7 +53,9 @@ class Budget:
     def spent(self, run: Run, usage: Usage) -> Run:
         """Add what a reply cost. That is known only afterwards, so the last reply can pass a ceiling."""
         if usage != Usage():
-            self._spending.add(self._day(), usage.input_tokens + usage.output_tokens, usage.dollars)
+            self._spending.add(
+                self._day(), {"tokens": usage.input_tokens + usage.output_tokens, "dollars": usage.dollars}
+            )
         return replace(
             run,
             input_tokens=run.input_tokens + usage.input_tokens,

@@ -83,8 +83,10 @@ class Watch:
         except (ValueError, TypeError, RecursionError):
             code, shown = "", call.arguments
         note(f"→ {clip(call.name, 100)}({clip(shown, 500)})", "bold")
-        if code.strip() not in self._draft:
-            say_code(clip(code, 20_000), "python", stderr=True)
+        # Of code that was shown as it was written, only the lines that were mended since.
+        drafted = {line.strip() for line in self._draft.splitlines()}
+        if fresh := "\n".join(line for line in code.splitlines() if line.strip() not in drafted):
+            say_code(clip(fresh, 20_000), "python", stderr=True)
         self._text = self._draft = ""
 
     def _piece(self, text: str, style: str, stderr: bool) -> None:

@@ -18,11 +18,14 @@ def digest(*parts: Json) -> str:
 
 @dataclass(frozen=True, eq=False)
 class CallCase:
-    """With no `user` it is the owner's. It expects the JSON text `returns`, or else an exception that it `raises`."""
+    """With no `user` it is the owner's. It expects the JSON text `returns`, or else an exception that it `raises`.
+
+    With neither, it is a call that crashed a version on probation, and any result will do.
+    """
 
     id: str
     arguments: dict[str, Json]
-    returns: str
+    returns: str | None
     user: str | None = None
     tape: Tape = field(default_factory=list)
     raises: str | None = None

@@ -56,7 +56,7 @@ def _trial_of_change(kit: Kit, candidate: Bundle, before: Catalog, after: Catalo
         live = before.bundle(name)
     elif (
         texts
-        and versions[0].kind == "change"
+        and versions[0].author != "owner"
         and versions[0].generation > kit.records.history.last_rollback()
     ):
         # Removing a tool and making it again is no way round its cases.
@@ -183,7 +183,9 @@ class Examination:
                 held.append(case)
         if held:
             failed, unsteady = await regression.regressions(self.kit, trial.candidate, trial.live, held)
-            self.kit.records.cases.drop([case.id for case in unsteady if isinstance(case, CallCase)])
+            self.kit.records.cases.drop(
+                [case.id for case in unsteady if isinstance(case, CallCase) and case.returns]
+            )
             count = sum(not getattr(case, "setup", False) for case in held) - len(unsteady)
             self._found(
                 trial.candidate,

@@ -9,7 +9,7 @@ from selfmod.core.events import Changed, Emit, ignore
 from selfmod.core.names import tool_at
 from selfmod.core.needs import Needs
 from selfmod.core.text import well_formed
-from selfmod.core.tree import Author, Check, Generation, Patch
+from selfmod.core.tree import Check, Generation, Patch
 from selfmod.gate import checks, rules
 from selfmod.gate.approval import Asker
 from selfmod.gate.catalog import Catalog
@@ -72,9 +72,7 @@ class Gate:
         approvals.decide(approvals.get(approval_id).id, "rejected", self._clean(reason))
         return approvals.get(approval_id)
 
-    async def revert(
-        self, generation: int, reason: str = "", author: Author = "owner", emit: Emit = ignore
-    ) -> Generation:
+    async def revert(self, generation: int, reason: str = "") -> Generation:
         """Undo that one change, and keep those that came after it."""
         history = self.kit.records.history
         tree = history.tree()
@@ -86,7 +84,7 @@ class Gate:
                 f"Revert that first, or roll back to {generation - 1}."
             )
         reason = reason or f"Revert generation {generation}"
-        return await self.submit(Patch(before, tree.generation, author, reason, "revert"), emit)
+        return await self.submit(Patch(before, tree.generation, "owner", reason, "revert"))
 
     async def rollback(self, generation: int = 0, reason: str = "") -> Generation:
         """Return to that snapshot. It is recorded even if no file differs, since it resets `max_rebuilds`."""

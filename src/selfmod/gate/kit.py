@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import replace
+from difflib import get_close_matches
 from functools import reduce
 from operator import or_
 from pathlib import Path
@@ -14,7 +15,7 @@ from selfmod.authority.grants import Grants
 from selfmod.authority.packages import Packages
 from selfmod.core.clock import Clock
 from selfmod.core.config import ProcessConfig
-from selfmod.core.errors import Refusal
+from selfmod.core.errors import ConfigError, Refusal
 from selfmod.core.hosts import covers
 from selfmod.core.needs import Needs
 from selfmod.core.paths import user_path
@@ -68,6 +69,13 @@ class Kit:
         self.owned.grant(
             grants.owners, lambda needs: grants.missing(grants.resolve(needs, grants.owners), grants.owners)
         )
+        marks = config.budget.tool_costs
+        for key in marks.keys() - self.owned.sources.keys():  # A slip here would switch a confirmation off.
+            if meant := get_close_matches(key, self.owned.sources.keys() - marks.keys(), n=1, cutoff=0.85):
+                place = ("budget", "tool_costs", key)
+                raise ConfigError(
+                    f"no tool is named {key}. Did you mean {meant[0]}? If not, list both.", place
+                )
         self._packages = Packages(store.home / "packages")
         self._scope = Scope(
             name, "", confined=config.open_mode.sandbox_custom_tools, **config.sandbox.model_dump()
@@ -108,14 +116,17 @@ class Kit:
             name: function for name, function in self.owned.functions.items() if name in bundle.code.sources
         }
 
+    def is_marked(self, name: str) -> bool | None:
+        cost = self.config.budget.tool_costs.get(name)
+        return cost.irreversible if cost else None
+
     def is_irreversible(self, bundle: Bundle) -> bool:
-        """The owner's mark on the tool decides. Else it is if it runs commands, or imports a tool that is."""
-        marks = {name: cost.irreversible for name, cost in self.config.budget.tool_costs.items()}
-        if bundle.name in marks:
-            return marks[bundle.name]
-        return any(
-            marks.get(n, bool(read_tool(n, text).needs.commands)) for n, text in bundle.code.sources.items()
-        )
+        """It is if it, or a tool that it imports, is marked so, or runs commands and is not marked otherwise."""
+        sources = bundle.code.sources
+        if any(map(self.is_marked, sources)):
+            return True
+        running = (name for name, text in sources.items() if read_tool(name, text).needs.commands)
+        return self.is_marked(bundle.name) is None and any(self.is_marked(name) is None for name in running)
 
     def trusts(self, source: str) -> bool:
         """`source` is a host, a folder, `command NAME` or `trigger ID`."""

@@ -5,10 +5,11 @@ import logging
 import re
 from dataclasses import replace
 
-from selfmod.core.cases import CallCase
+from selfmod.core.cases import CallCase, digest
 from selfmod.core.errors import Refusal
 from selfmod.core.events import Emit
 from selfmod.core.names import tool_path
+from selfmod.core.tree import Patch
 from selfmod.gate.catalog import Bundle
 from selfmod.gate.gate import Gate
 from selfmod.gate.kit import Kit
@@ -18,76 +19,93 @@ from selfmod.store.history import Version
 
 STRIKES = 3
 SUCCESSES = 10
+LOOK_BACK = 5
 
 # With no earlier version to compare, these are more often the doing of the arguments, or of a missing file.
-_EXCUSABLE = {"ValueError", "LookupError", "ArithmeticError", "OSError"}
-_REJECTED_ARGUMENTS = re.compile(r"\n\s+(.*: )?raise (ValueError|TypeError)\b(?!.*\n  File )", re.DOTALL)
+_EXCUSABLE = {"ValueError", "TypeError", "LookupError", "ArithmeticError", "OSError"}
+_REJECTED_ARGUMENTS = re.compile(r"\n\s+(.*: )?raise (ValueError|TypeError)\b.*(\n(?!  File ).*)*\Z")
 
 log = logging.getLogger("selfmod")
 
 
+def _successes(kit: Kit, name: str, text: str) -> int:
+    record = kit.records.versions.get(name, digest(text))
+    return record.calls - record.failures
+
+
 def on_probation(kit: Kit, bundle: Bundle) -> list[Version]:
-    """While it is on probation, its version and any before that. An undo puts nothing on probation."""
-    record = kit.records.versions.get(bundle.name, bundle.version)
-    if record.calls - record.failures >= SUCCESSES:
+    """While it is on probation, its version and some before that. An undo puts nothing on probation."""
+    text = bundle.code.sources[bundle.name]
+    if _successes(kit, bundle.name, text) >= SUCCESSES:
         return []
-    versions = kit.records.history.versions(tool_path(bundle.name), 2)
-    current = versions and versions[0].text == bundle.code.sources[bundle.name]
-    return versions if current and versions[0].kind == "change" else []
+    versions = kit.records.history.versions(tool_path(bundle.name), LOOK_BACK + 1)
+    return versions if versions and versions[0].text == text and versions[0].kind == "change" else []
 
 
 async def judge(gate: Gate, bundle: Bundle, call: CallCase, outcome: Outcome, emit: Emit) -> str:
     """Count a failed call against the version that caused it. Returns what to tell the model, if anything."""
     kit = gate.kit
-    if not kit.config.is_open or _REJECTED_ARGUMENTS.search(outcome.error):
-        return ""
     catalog = kit.catalog()
-    suspects = [catalog.bundle(name) for name in bundle.code.sources if name in catalog.made]
-    if bundle.name not in catalog.made or catalog.bundle(bundle.name) != bundle:
+    current = bundle.name in catalog.made and catalog.bundle(bundle.name) == bundle
+    if not kit.config.is_open or not current or _REJECTED_ARGUMENTS.search(outcome.error):
         return ""
-    for suspect in suspects:
-        if (versions := on_probation(kit, suspect)) and await _caused(
-            kit, suspect, versions, bundle, call, outcome
-        ):
+    for suspect in [catalog.bundle(name) for name in bundle.code.sources if name in catalog.made]:
+        versions = on_probation(kit, suspect)
+        if versions and (refuge := await _refuge(kit, suspect, versions, bundle, call, outcome)):
             kit.records.versions.add(suspect.name, suspect.version, strikes=1)
-            if kit.records.versions.get(suspect.name, suspect.version).strikes >= STRIKES:
-                return await _withdraw(gate, suspect, versions[0].generation, outcome, emit)
-            break
+            if kit.records.versions.get(suspect.name, suspect.version).strikes < STRIKES:
+                break
+            return await _withdraw(gate, suspect.name, versions[0].generation, refuge.text, outcome, emit)
     return ""
 
 
-async def _caused(
+async def _refuge(
     kit: Kit, suspect: Bundle, versions: list[Version], bundle: Bundle, call: CallCase, outcome: Outcome
-) -> bool:
-    """It did if the same call succeeds with the version before it."""
-    previous = versions[1].text if len(versions) > 1 else None
-    if previous is not None:
-        earlier = kit.catalog_of(kit.catalog().tree.edited({tool_path(suspect.name): previous})).bundle(
-            bundle.name
-        )
-        if not earlier.needs.folders and not kit.lacking(earlier.needs):
-            async with kit.trial_worker(earlier, call.user or "") as worker:
-                before, complete = await replay(kit, worker, earlier, call)
-            if not before.fault and complete:
-                # Recorded, so that the gate refuses the same fault from now on.
-                kit.records.cases.record(bundle.name, replace(call, returns=before.value))
-                return True
-            if complete and before.fault != "arguments":
-                return False
-    return suspect == bundle and _EXCUSABLE.isdisjoint(outcome.raised)
+) -> Version | None:
+    """The version to go back to, if `suspect` is to blame: the newest with which the same call succeeds."""
+    compared = False
+    for version in versions[1:]:
+        if version.text is None:
+            break
+        tree = kit.catalog().tree.edited({tool_path(suspect.name): version.text})
+        earlier = kit.catalog_of(tree).bundle(bundle.name)
+        if earlier.needs.folders or kit.lacking(earlier.needs):
+            break
+        async with kit.trial_worker(earlier, call.user or "") as worker:
+            before, complete = await replay(kit, worker, earlier, call)
+        if not complete or before.fault == "arguments":
+            break
+        if not before.fault:
+            kit.records.cases.record(
+                bundle.name, replace(call, returns=None)
+            )  # So the gate knows this fault.
+            return version
+        compared = True
+        if _successes(kit, suspect.name, version.text) >= SUCCESSES:
+            break
+    if compared or suspect != bundle or not _EXCUSABLE.isdisjoint(outcome.raised):
+        return None
+    if len(versions) > 1 and versions[1].text is not None:
+        return versions[1]
+    # A tool that has worked is better than none.
+    worked = _successes(kit, suspect.name, suspect.code.sources[suspect.name])
+    return None if worked else versions[0]._replace(text=None)
 
 
-async def _withdraw(gate: Gate, suspect: Bundle, generation: int, outcome: Outcome, emit: Emit) -> str:
+async def _withdraw(
+    gate: Gate, name: str, generation: int, text: str | None, outcome: Outcome, emit: Emit
+) -> str:
     # Only the kind of failure goes into the history: its message may hold a user's data.
-    last = outcome.raised[0] if outcome.raised and outcome.raised[0] in vars(builtins) else outcome.fault
-    reason = f"{suspect.name} failed {STRIKES} real calls on probation (last: {last})"
+    last = next((kind for kind in outcome.raised if kind in vars(builtins)), outcome.fault)
+    reason = f"{name} failed {STRIKES} real calls on probation (last: {last})"
+    patch = Patch(
+        {tool_path(name): text}, generation, "host", f"Revert generation {generation}: {reason}", "revert"
+    )
     try:
-        undone = await gate.revert(generation, f"Revert generation {generation}: {reason}", "host", emit)
+        undone = await gate.submit(patch, emit)
     except Refusal as refusal:
         log.warning("%s: %s, and cannot be reverted: %s", gate.kit.records.name, reason, refusal)
         return f"{reason}, and cannot be reverted: {refusal} Mend it with update_tool."
     log.warning("%s: %s", gate.kit.records.name, undone.reason)
-    fate = (
-        "is back at its previous version" if suspect.name in gate.kit.catalog().made else "has been removed"
-    )
+    fate = "has been removed" if text is None else "is back at an earlier version"
     return f"{reason}, so it {fate} (generation {undone.generation})."

@@ -25,7 +25,7 @@ def earlier_examples(candidate: Bundle, live: Bundle, texts: Sequence[str]) -> t
     """
     name, path = candidate.name, tool_path(candidate.name)
     defined = _definitions(parse(candidate.code.sources[name], path))
-    seen = {_content(group) for group in _groups(candidate.examples)}
+    seen: set[str] = set()
     kept: list[Example] = []
     for age, text in enumerate(texts):
         old = read_tool(name, text)
@@ -103,6 +103,10 @@ async def regressions(
         for _ in range(REPEATS):
             groups = {case.group for case in failed if isinstance(case, Example)}
             again = [c for c in cases if c in failed or (isinstance(c, Example) and c.group in groups)]
+            if (
+                candidate.version != live.version
+            ):  # A known crash must be mended, though the live version has it.
+                again = [case for case in again if getattr(case, "returns", "") is not None]
             for case in failed.keys() & await failures(kit, live, again):
                 unsteady.append(case)
                 del failed[case]
@@ -118,7 +122,7 @@ def describe(case: Case, tool: str, user: str | None) -> str:
         return f"{id_of(case, tool)}: >>> {clip(case.source.strip(), 300)}\nExpected: {clip(case.want.strip(), 300)}"
     if case.user != user:
         return f"{case.id}: a real call to {tool} by {'a' if user is None else 'another'} user"
-    return f"{case.id}: {shown_call(tool, case)}\nExpected: {clip(case.returns, 300)}"
+    return f"{case.id}: {shown_call(tool, case)}\nExpected: {clip(case.returns or 'a result', 300)}"
 
 
 def shown_call(tool: str, case: CallCase) -> str:

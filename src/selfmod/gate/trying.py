@@ -54,6 +54,8 @@ async def replay(kit: Kit, worker: Worker, bundle: Bundle, case: CallCase) -> tu
 def _passes(case: CallCase, outcome: Outcome) -> bool:
     if case.raises:
         return outcome.fault == "exception" and case.raises in outcome.raised
+    if case.returns is None:
+        return not outcome.fault
     try:
         return not outcome.fault and same_value(json.loads(case.returns), json.loads(outcome.value))
     except RecursionError:

@@ -64,7 +64,7 @@ async def _one(work: Work, call: ToolCall) -> None:
         try:
             result = await work.toolbox.call(caller, call)
         except Waiting:
-            work.run = replace(work.run, tool_calls=work.run.tool_calls - 1)
+            work.run = work.kit.budget.refund(work.run, "tool_calls")  # It is charged when it is made.
             raise
     # The results of one reply share a third of the context that compaction can free.
     free = work.window - work.fixed_tokens - tokens_of(work.run.task)

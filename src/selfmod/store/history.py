@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Row, bindparam, func, insert, select, update
 
 from selfmod.core.errors import ConfigError
-from selfmod.core.tree import Check, Generation, Kind, Patch, Tree, diff
+from selfmod.core.tree import Author, Check, Generation, Kind, Patch, Tree, diff
 from selfmod.store.approvals import decide
 from selfmod.store.database import Database
 from selfmod.store.tables import agents, files, generations
@@ -19,6 +19,7 @@ class Version(NamedTuple):
     generation: int
     text: str | None
     kind: Kind
+    author: Author
 
 
 class History:
@@ -93,7 +94,9 @@ class History:
     def versions(self, path: str, limit: int) -> list[Version]:
         """The newest texts that a path has had, newest first."""
         same = (generations.c.agent == files.c.agent) & (generations.c.generation == files.c.generation)
-        query = select(files.c.generation, files.c.text, generations.c.kind).join(generations, same)
+        query = select(files.c.generation, files.c.text, generations.c.kind, generations.c.author).join(
+            generations, same
+        )
         mine = query.where(files.c.agent == self._agent, files.c.path == path)
         with self._database.transaction() as connection:
             return [

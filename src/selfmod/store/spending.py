@@ -36,8 +36,8 @@ class Spending:
         """Add one, if each counter in `limits` is below its limit. It is one statement, so processes cannot race."""
         return self._increase(day, {counter: 1}, limits)
 
-    def add(self, day: str, tokens: int, dollars: float) -> None:
-        self._increase(day, {"tokens": tokens, "dollars": dollars}, {})
+    def add(self, day: str, amounts: Mapping[str, float]) -> None:
+        self._increase(day, amounts, {})
 
     def _increase(self, day: str, amounts: Mapping[str, float], limits: Mapping[str, float]) -> bool:
         statement = _increase(tuple(amounts), tuple(limits))

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from selfmod.authority.outside import Live
 from selfmod.core.cases import CallCase, digest
-from selfmod.core.errors import Refusal
+from selfmod.core.errors import Refusal, Stop, Waiting
 from selfmod.core.messages import Json
 from selfmod.core.text import clip
 from selfmod.gate import Kit, probation
@@ -51,6 +51,9 @@ async def call_tool(caller: Caller, bundle: Bundle, arguments: dict[str, Json]) 
         seconds = time.monotonic() - began
     kit.records.versions.add(name, bundle.version, 1, bool(outcome.fault), seconds=seconds)
 
+    for imported in bundle.code.sources.keys() - {name} if not outcome.fault else ():
+        if imported not in kit.owned.sources:
+            kit.records.versions.add(imported, digest(bundle.code.sources[imported]), 1, seconds=seconds)
     if outcome.fault == "load":
         raise _broken(kit, bundle, outcome.error)
     if caller.run is None:
@@ -78,14 +81,16 @@ async def call_tool(caller: Caller, bundle: Bundle, arguments: dict[str, Json]) 
 
 async def verify(kit: Kit, bundle: Bundle) -> None:
     """No tool runs that has not passed the owner's checks as they are now, whenever and by whomever it was made."""
-    wanted = fingerprint(kit, bundle)
-    if wanted and kit.records.versions.get(bundle.name, bundle.version).verified != wanted:
-        try:
-            await Examination(kit).owner_checks(bundle)
-        except Refusal as refusal:
-            switch_off(kit, bundle, str(refusal))
-            raise Refusal(f"{bundle.name} is switched off: {refusal}") from None
-        kit.records.versions.set(bundle.name, bundle.version, verified=wanted)
+    for name in bundle.code.sources.keys() & kit.config.checks.keys() - kit.owned.functions.keys():
+        each = bundle if name == bundle.name else kit.catalog().bundle(name)
+        wanted = fingerprint(kit, each)
+        if wanted and kit.records.versions.get(name, each.version).verified != wanted:
+            try:
+                await Examination(kit).owner_checks(each)
+            except Refusal as refusal:
+                switch_off(kit, bundle, str(refusal))
+                raise Refusal(f"{bundle.name} is switched off: {refusal}") from None
+            kit.records.versions.set(name, each.version, verified=wanted)
 
 
 def _broken(kit: Kit, bundle: Bundle, error: str) -> Failure:
@@ -118,6 +123,19 @@ async def _confirm(caller: Caller, bundle: Bundle, arguments: dict[str, Json]) -
 def _outside(caller: Caller, bundle: Bundle, folder: str | None) -> Live:
     kit, needs = caller.kit, bundle.needs
     granted = kit.granted() if needs else needs
+    irreversible, prepaid = kit.is_irreversible(bundle), iter([True])
+
+    def before(action: str, source: str | None) -> None:
+        """Each irreversible act counts, however many one call makes. Its confirmation paid for the first."""
+        verb, _, name = action.partition(" ")
+        counts = irreversible and (verb == "command" or (verb == "call" and kit.is_marked(name)))
+        if counts and caller.ledger and not next(prepaid, False):
+            try:
+                caller.ledger.charge("irreversible_calls")
+            except (Stop, Waiting) as limit:
+                raise Refusal(str(limit)) from None
+        caller.contact(action, source)
+
     return Live(
         hosts=needs.hosts,
         granted_hosts=granted.hosts,
@@ -126,7 +144,7 @@ def _outside(caller: Caller, bundle: Bundle, folder: str | None) -> Live:
         folder=folder,
         secrets=kit.secrets,
         seconds=kit.config.sandbox.seconds,
-        before=caller.contact,
+        before=before,
     )
 
 
