@@ -77,11 +77,12 @@ def difference(source: str, variant: str) -> str:
 
 async def submit(process: AgentProcess, name: str, source: str) -> str:
     """Why the update was refused. One that is accepted is undone."""
+    before = process.log()[-1].generation
     result = await process.call(
         "update_tool", {"tool_name": name, "python_code": source, "reason": "Tidy it"}
     )
     if result.ok:
-        await process.revert(process.log()[-1].generation)
+        await process.revert(before + 1)
     return "" if result.ok else result.text
 
 
@@ -114,7 +115,9 @@ def refused(outcomes: list[Outcome]) -> str:
 
 def report(outcomes: list[Outcome]) -> None:
     for o in outcomes:
-        if o.faulty != bool(o.refusal):
+        if o.faulty and not o.is_mutant:
+            print(f"LEFT OUT {o.problem}, {o.kind}: it fails the full tests")
+        elif o.faulty != bool(o.refusal):
             verdict = "MISSED" if o.faulty else "REFUSED"
             print(f"{verdict} {o.problem}, {o.kind}: {o.change} {' '.join(o.refusal.split())[:300]}".strip())
     planted = [o for o in outcomes if o.is_mutant]

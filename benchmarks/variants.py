@@ -145,7 +145,7 @@ REWRITES: tuple[Callable[[ast.Module, ast.FunctionDef], None], ...] = (
 
 def rewrites(source: str, name: str) -> list[tuple[str, str]]:
     """Every distinct rewrite of the function `name`, as its kind and the module's source."""
-    found = {source: ""}
+    found = {source.strip(): ""}
     found.setdefault(text_of(ast.parse(source)), "reformat")
     for rewrite in REWRITES:
         module = ast.parse(source)
