@@ -9,8 +9,10 @@ if TYPE_CHECKING:
     from selfmod.core.config import BudgetConfig as BudgetConfig
     from selfmod.core.config import ExecutionMode as ExecutionMode
     from selfmod.core.config import GrantsConfig as GrantsConfig
+    from selfmod.core.config import MemoryConfig as MemoryConfig
     from selfmod.core.config import OpenModeConfig as OpenModeConfig
     from selfmod.core.config import ProcessConfig as ProcessConfig
+    from selfmod.core.config import ReflectionConfig as ReflectionConfig
     from selfmod.core.config import SandboxConfig as SandboxConfig
     from selfmod.core.errors import ConfigError as ConfigError
     from selfmod.core.errors import Refusal as Refusal
@@ -29,6 +31,8 @@ else:
             "BudgetConfig",
             "ExecutionMode",
             "GrantsConfig",
+            "MemoryConfig",
+            "ReflectionConfig",
             "OpenModeConfig",
             "ProcessConfig",
             "SandboxConfig",

@@ -3,6 +3,7 @@
 A scripted model tests your configuration and the runtime. It says nothing of what a real model will do.
 """
 
+import asyncio
 import inspect
 import json
 from collections.abc import Awaitable, Callable
@@ -96,6 +97,7 @@ class FakeClock(Clock):
 
     def __init__(self, start: datetime = datetime(2030, 1, 1, tzinfo=UTC)) -> None:
         self._now = start
+        self._moved = asyncio.Event()
 
     def now(self) -> datetime:
         return self._now
@@ -103,3 +105,9 @@ class FakeClock(Clock):
     def advance(self, **duration: float) -> None:
         """Takes what `timedelta` takes, such as `minutes=5`."""
         self._now += timedelta(**duration)
+        self._moved.set()
+        self._moved = asyncio.Event()
+
+    async def sleep_until(self, time: datetime) -> None:
+        while self._now < time:
+            await self._moved.wait()

@@ -15,7 +15,9 @@ from tests.support.agents import ADD, install, selfmod
 
 def test_the_migrations_build_the_schema_that_the_code_uses(tmp_path):
     with closing(Database(tmp_path / "a %41?#é" / "db")) as database, database.transaction() as connection:
-        context = MigrationContext.configure(connection)
+        context = MigrationContext.configure(
+            connection, opts={"include_name": lambda name, *_: "memory_index" not in (name or "")}
+        )
         assert context.get_current_revision() == REVISION
         assert compare_metadata(context, metadata) == []
 

@@ -8,7 +8,7 @@ from selfmod.core.config import BudgetConfig
 from selfmod.core.errors import Stop, Waiting
 from selfmod.core.messages import Usage
 from selfmod.core.runs import Run
-from selfmod.store.spending import Spending
+from selfmod.store import Records
 
 Counted: TypeAlias = Literal["runs", "model_calls", "tool_calls", "irreversible_calls"]
 
@@ -24,9 +24,10 @@ _SETTINGS = {
 
 
 class Budget:
-    def __init__(self, config: BudgetConfig, spending: Spending, clock: Clock) -> None:
+    def __init__(self, config: BudgetConfig, records: Records, clock: Clock) -> None:
         self._config = config if config.enabled else BudgetConfig()
-        self._spending = spending
+        self._spending = records.spending
+        self._runs = records.runs
         self._clock = clock
 
     def charge(self, run: Run, what: Counted) -> Run:
@@ -39,7 +40,10 @@ class Budget:
             self._exceeded(
                 next((counter for counter in counters if today[counter] >= limits[counter]), what), "day"
             )
-        return run if what == "runs" else replace(run, **{what: getattr(run, what) + 1})
+        run = run if what == "runs" else replace(run, **{what: getattr(run, what) + 1})
+        if run.root:
+            self._runs.save(run)  # The others that share its budget must see this at once.
+        return run
 
     def refund(self, run: Run, what: Counted) -> Run:
         self._spending.add(self._day(), {what: -1})
@@ -64,7 +68,7 @@ class Budget:
         )
 
     def report(self, run: Run | None = None) -> dict[str, dict[str, dict[str, float]]]:
-        used = {"run": {c: getattr(run, c) for c in _SETTINGS if c != "runs"}} if run else {}
+        used = {"run": self._used_by(run)} if run else {}
         return {
             period: {
                 c: {"used": round(value, 6), "limit": self._limit(c, period)} for c, value in counters.items()
@@ -73,9 +77,21 @@ class Budget:
         }
 
     def _require_room_in_run(self, run: Run, counters: list[str]) -> None:
+        used = self._used_by(run)
         for counter in counters:
-            if counter != "runs" and getattr(run, counter) >= self._limit(counter, "run"):
+            if counter != "runs" and used[counter] >= self._limit(counter, "run"):
                 self._exceeded(counter, "run")
+
+    def _used_by(self, run: Run) -> dict[str, float]:
+        family = [
+            run,
+            *(other for other in (self._runs.family(run.root) if run.root else ()) if other.id != run.id),
+        ]
+        return {
+            counter: sum(getattr(each, counter) for each in family)
+            for counter in _SETTINGS
+            if counter != "runs"
+        }
 
     def _day(self) -> str:
         return self._clock.now().date().isoformat()

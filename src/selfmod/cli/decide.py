@@ -85,7 +85,7 @@ def _decide(agent: str | None, approval_id: str, decide: Callable[[], object], a
 def revert(generation: Number, agent: Agent = None, reason: Reason = "", as_json: AsJson = False) -> None:
     """Undo generation N alone, and keep the changes after it."""
     process = process_to_undo(agent)
-    _report(using(process, lambda: process.revert(generation, reason)), as_json)
+    report(using(process, lambda: process.revert(generation, reason)), as_json)
 
 
 @app.command()
@@ -94,10 +94,10 @@ def rollback(
 ) -> None:
     """Return to generation N; by default, to the agent as shipped."""
     process = process_to_undo(agent)
-    _report(using(process, lambda: process.rollback(generation, reason)), as_json)
+    report(using(process, lambda: process.rollback(generation, reason)), as_json)
 
 
-def _report(new: Generation, as_json: bool) -> None:
+def report(new: Generation, as_json: bool) -> None:
     if as_json:
         say_json(new)
     else:

@@ -10,6 +10,7 @@ from selfmod.core import events
 from selfmod.core.messages import ToolCall
 from selfmod.core.runs import Run
 from selfmod.core.text import clip
+from selfmod.runtime.process import AgentProcess
 
 
 class Watch:
@@ -100,3 +101,21 @@ class Watch:
         if self._open_line is not None:
             say(stderr=self._open_line)
             self._open_line = None
+
+
+async def show_all(process: AgentProcess, stream: AsyncIterator[events.Event], answers: bool) -> Run:
+    """Show a run, then its sparks and the agent's answers to their reports. Returns the last to answer."""
+    run = await Watch(answers).show(stream)
+    shown = {run.id}
+    while run.kind != "spark" and run.status != "waiting":
+        other = next(
+            (each for each in process.family(run) if each.id not in shown and each.parent in shown), None
+        )
+        if other is None:
+            break
+        shown.add(other.id)
+        if other.kind == "spark":
+            note(f"Waiting for the spark {other.id}")
+        finished = await Watch(answers and other.kind == "report").show(process.follow(other))
+        run = finished if other.kind == "report" or finished.status == "waiting" else run
+    return run

@@ -36,14 +36,14 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Do one task and print the answer."""
-    from selfmod.cli.watch import Watch
+    from selfmod.cli.watch import show_all
 
     text = sys.stdin.read(MAX_TASK_CHARS + 1) if task == "-" else task
 
     async def work() -> Run:
         await process.start(resume=False)
-        return await Watch(answer=not as_json).show(
-            process.stream(text, user=user, conversation=conversation)
+        return await show_all(
+            process, process.stream(text, user=user, conversation=conversation), not as_json
         )
 
     try:
@@ -102,14 +102,14 @@ def carry_on(
     answers: bool,
 ) -> list[Run]:
     """Finish the chosen runs that no living process holds, each with the options that it was started with."""
-    from selfmod.cli.watch import Watch
+    from selfmod.cli.watch import show_all
 
     async def finish(process: "AgentProcess", run: Run) -> Run:
         note(f"{'Discarding' if discard else 'Resuming'}: {run.task[:200]}")
         await process.start(resume=False)
         if discard:
             process.cancel(run.id)
-        return await Watch(answers).show(process.follow(run))
+        return await show_all(process, process.follow(run), answers)
 
     with records_of(agent) as records:
         runs = list(filter(chosen, records.runs.abandoned()))

@@ -30,6 +30,12 @@ def _model(value: object) -> str | Model | None:
     return value.strip()
 
 
+def _embedding_model(value: object) -> str | Callable[..., Any] | None:
+    if value is None or callable(value) or (isinstance(value, str) and ":" in value):
+        return value
+    raise ValueError("should be a provider and a model, such as openai:text-embedding-3-small")
+
+
 def _tool(value: object) -> Path | Callable[..., Any]:
     if isinstance(value, str | Path):
         return Path(value)
@@ -73,6 +79,30 @@ class OpenModeConfig(Section):
     sandbox_custom_tools: bool = True
     max_custom_tools: Count = 20
     max_rebuilds: Count | None = None
+    max_instruction_length: int = Field(default=10_000, ge=1, le=200_000)
+    allow_self_prompts: bool = True
+    share_self_prompts: bool = False
+    max_self_prompts: int = Field(default=10, ge=1, le=50)
+    max_self_prompt_length: int = Field(default=2_000, ge=1, le=20_000)
+    self_prompt_rate_limit: int = Field(default=5, ge=1, le=20)
+    self_prompt_rate_window_minutes: int = Field(default=60, ge=1, le=1_440)
+    max_sparks: int = Field(default=3, ge=0, le=100)
+
+
+class MemoryConfig(Section):
+    """`embedding_model` is a name that pydantic-ai knows, or a function from a list of texts to their vectors."""
+
+    recall: int = Field(default=5, ge=0, le=50)
+    shared: bool = False
+    max_memories: Count = 1_000_000
+    embedding_model: Annotated[str | Callable[..., Any] | None, PlainValidator(_embedding_model)] = None
+    min_similarity: float = Field(default=0.3, ge=-1, le=1)
+
+
+class ReflectionConfig(Section):
+    every_minutes: int | None = Field(default=None, ge=1, le=525_600)
+    introspection: bool = False
+    stale_after_days: int = Field(default=90, ge=1)
 
 
 class SandboxConfig(Section):
@@ -153,6 +183,8 @@ class ProcessConfig(Section):
     secrets: dict[Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,63}$")], SecretConfig] = {}
     trusted: tuple[Word, ...] = ()
     approval: Literal["risky", "always", "never"] = "risky"
+    memory: MemoryConfig = Field(default_factory=MemoryConfig)
+    reflection: ReflectionConfig = Field(default_factory=ReflectionConfig)
     sandbox: SandboxConfig = Field(default_factory=SandboxConfig)
     budget: BudgetConfig = Field(default_factory=BudgetConfig)
 

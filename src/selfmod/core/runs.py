@@ -8,6 +8,7 @@ from selfmod.core.messages import Json
 
 MAX_TASK_CHARS = 4_000_000
 
+RunKind: TypeAlias = Literal["task", "reflection", "spark", "report"]
 Status: TypeAlias = Literal["queued", "running", "waiting", "done", "stopped", "failed"]
 
 
@@ -15,7 +16,8 @@ Status: TypeAlias = Literal["queued", "running", "waiting", "done", "stopped", "
 class Run:
     """`error` says why a run is waiting, stopped or failed. `generation` is the last one that it saw.
 
-    `approval` is the last one that it waited for. `source` is where its task came from, if not from a user.
+    `approval` is the last one that it waited for. `sources` are the untrusted texts that it has read. Runs
+    with the same `root` share one budget. `findings` are the keys of the evidence that started a reflection.
     `options` are the command line's additions to the configuration, which apply again when it is resumed.
     """
 
@@ -35,7 +37,11 @@ class Run:
     dollars: float = 0.0
     irreversible_calls: int = 0
     approval: str | None = None
-    source: str | None = None
+    kind: RunKind = "task"
+    parent: str | None = None
+    root: str | None = None
+    sources: tuple[str, ...] = ()
+    findings: tuple[str, ...] = ()
     options: dict[str, Json] = field(default_factory=dict)
 
     @property

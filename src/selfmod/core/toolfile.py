@@ -70,7 +70,7 @@ def read_tool(name: str, source: str) -> ToolFile:
 
 def tool_sources(files: Mapping[str, str]) -> dict[str, str]:
     """The source of each tool among a tree's files, by name, in order of name."""
-    return {name: files[path] for path in sorted(files) if (name := tool_at(path)) is not None}
+    return {name: files[path] for path in sorted(filter(tool_at, files)) if (name := tool_at(path))}
 
 
 def with_imports(name: str, sources: Mapping[str, str]) -> dict[str, str]:

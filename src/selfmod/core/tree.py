@@ -6,8 +6,10 @@ from datetime import datetime
 from difflib import unified_diff
 from typing import Literal, TypeAlias
 
+from selfmod.core.runs import RunKind
+
 Author: TypeAlias = Literal["agent", "owner", "host"]
-Kind: TypeAlias = Literal["change", "revert", "rollback"]
+Kind: TypeAlias = Literal["change", "revert", "rollback", "erase"]
 Edits: TypeAlias = Mapping[str, str | None]
 """The new text of each path; None removes the file."""
 
@@ -52,6 +54,7 @@ class Patch:
     call: str | None = None
     supersedes: tuple[str, ...] = ()
     sources: tuple[str, ...] = ()
+    role: RunKind = "task"
 
 
 @dataclass(frozen=True)

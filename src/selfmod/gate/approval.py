@@ -8,6 +8,7 @@ from selfmod.core.approvals import Approval, Decision, OnApproval
 from selfmod.core.cases import digest
 from selfmod.core.errors import ConfigError, Refusal, Waiting
 from selfmod.core.messages import Json
+from selfmod.core.names import tool_at
 from selfmod.core.needs import Needs
 from selfmod.core.tree import Check, Patch, Tree, diff
 from selfmod.gate.catalog import Bundle
@@ -25,7 +26,9 @@ class Asker:
     def must_ask(self, patch: Patch, authority: Needs) -> bool:
         """Raises `Waiting` or `Refusal` if the same change is pending or has been turned down."""
         policy = self._kit.config.approval
-        if patch.author != "agent" or not (authority or policy == "always"):
+        # A tool only runs when it is called. All else steers every later conversation.
+        swayed = policy == "risky" and patch.sources and not all(map(tool_at, patch.edits))
+        if patch.author != "agent" or not (authority or swayed or policy == "always"):
             return False
         if policy == "never":
             raise Refusal(f"the owner has not granted: {authority}. Do without it.")

@@ -19,11 +19,13 @@ from selfmod.core.errors import ConfigError, Refusal
 from selfmod.core.hosts import covers
 from selfmod.core.needs import Needs
 from selfmod.core.paths import user_path
+from selfmod.core.prompts import INSTRUCTIONS
 from selfmod.core.requirements import package_covers
 from selfmod.core.secrets import Secrets
 from selfmod.core.toolfile import read_tool
 from selfmod.core.tree import Tree
 from selfmod.gate.catalog import Bundle, Catalog
+from selfmod.gate.entries import Entries
 from selfmod.gate.owned import OwnerTools
 from selfmod.sandbox import Sandbox, Scope, Worker
 from selfmod.store import Store
@@ -50,7 +52,8 @@ class Kit:
         self.secrets = Secrets(
             {key: (s.value.get_secret_value(), s.hosts) for key, s in config.secrets.items()}
         )
-        self.budget = Budget(config.budget, self.records.spending, clock)
+        self.budget = Budget(config.budget, self.records, clock)
+        self.entries = Entries(config, self.records.history, clock)
         self._base = base = manifest.parent if manifest else Path.cwd()
         self.owned = OwnerTools(config, base, self.secrets)
 
@@ -82,6 +85,13 @@ class Kit:
         )
         self._catalog = Catalog(Tree(), self.owned)
         self._granted = (0, grants.owners)
+
+    def instructions(self) -> str:
+        """The agent's own, while the owner permits them, and else the owner's."""
+        own = self.config.open_mode.allow_identity_change and self.records.history.tree().files.get(
+            INSTRUCTIONS
+        )
+        return (own or self.config.instructions).strip()
 
     def catalog(self) -> Catalog:
         """The tools as they are now."""

@@ -2,6 +2,7 @@
 
 from selfmod.core.errors import Conflict, Refusal
 from selfmod.core.names import require_tool_name, tool_at, tool_path
+from selfmod.core.prompts import INSTRUCTIONS, prompt_at
 from selfmod.core.tree import Patch, Tree
 from selfmod.gate.catalog import Catalog
 from selfmod.gate.kit import Kit
@@ -23,13 +24,15 @@ def enforce(kit: Kit, patch: Patch, before: Catalog, after: Catalog) -> None:
         require_links(after.sources, changed, lambda name: not history.versions(tool_path(name), 1))
         return
     for path, text in patch.edits.items():
-        name = tool_at(path)
-        if name is None:
+        _no_secret(kit, f"{path}\n{text or ''}")
+        if name := tool_at(path):
+            _tool_rules(kit, patch, name, after)
+        elif prompt_at(path):
+            kit.entries.enforce(patch, path)
+        elif path == INSTRUCTIONS:
+            _instruction_rules(kit, patch, text)
+        else:
             raise Refusal(f"{path} is not a place in the tree. Tools live at tools/<name>.py.")
-        require_not_the_owners(kit, name)
-        if text is not None:
-            _no_secret(kit, text)
-            _valid_tool(name, after)
     limit, count = kit.config.open_mode.max_custom_tools, len(before.made)
     if patch.author == "agent" and len(after.made) > max(limit, count):
         raise Refusal(
@@ -65,8 +68,8 @@ def _agent_may(kit: Kit, patch: Patch) -> None:
     config = kit.config
     if not config.is_open:
         raise Refusal("this agent is in strict mode, so it cannot change itself.")
-    if not config.open_mode.allow_tool_creation:
-        raise Refusal("the owner has not set allow_tool_creation, so tools cannot be changed.")
+    if patch.role == "spark":
+        raise Refusal("a spark cannot change the agent.")
     limit = config.open_mode.max_rebuilds
     if limit is not None and kit.records.history.rebuilds() >= limit:
         raise Refusal(f"max_rebuilds is {limit}, and you have used them all. Work with what you have.")
@@ -81,7 +84,23 @@ def _no_secret(kit: Kit, text: str) -> None:
         )
 
 
-def _valid_tool(name: str, after: Catalog) -> None:
+def _instruction_rules(kit: Kit, patch: Patch, text: str | None) -> None:
+    limits = kit.config.open_mode
+    if patch.author == "agent" and not limits.allow_identity_change:
+        raise Refusal("the owner has not set allow_identity_change, so the instructions cannot be changed.")
+    if text is not None and not 0 < len(text.strip()) <= limits.max_instruction_length:
+        most = limits.max_instruction_length
+        raise Refusal(
+            f"the instructions have {len(text.strip()):,} characters; max_instruction_length allows 1 to {most:,}."
+        )
+
+
+def _tool_rules(kit: Kit, patch: Patch, name: str, after: Catalog) -> None:
+    if patch.author == "agent" and not kit.config.open_mode.allow_tool_creation:
+        raise Refusal("the owner has not set allow_tool_creation, so tools cannot be changed.")
+    require_not_the_owners(kit, name)
+    if name not in after.made:
+        return
     require_tool_name(name)
     # Names that differ only in case would be one file on many disks.
     if twin := next((other for other in after.made if other != name and other.lower() == name.lower()), None):

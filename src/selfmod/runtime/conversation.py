@@ -32,13 +32,13 @@ class Conversation:
     def _reset(self, summary: Summary | None) -> None:
         self.summary = summary
         self.messages: list[Message] = []
-        self.positions: list[
-            int
-        ] = []  # The journal entry of each message; 0 for those that a summary supplies.
+        # The journal entry of each message; 0 for those that a summary supplies.
+        self.positions: list[int] = []
         self.tokens = 0
         self.last_reply: Entry | None = None
         self._seen = summary.keep_from - 1 if summary else 0
         self._open: dict[str, Entry | None] = {}
+        self._deferred: list[tuple[int, Note]] = []
         self._call_ids: set[str] = set()
         self.begun: dict[str, str] = {}
         self.sources = dict.fromkeys(summary.sources if summary else ())
@@ -59,7 +59,7 @@ class Conversation:
 
     def take(self, entry: Entry) -> None:
         self._seen = entry.id
-        if entry.run != self.run and not isinstance(entry.body, Contact):
+        if entry.run != self.run and not isinstance(entry.body, Contact | Note):
             self.run, self.repeats, self._steps = entry.run, 0, {}
         match entry.body:
             case Contact(call_id, action, effect, source):
@@ -79,7 +79,11 @@ class Conversation:
                         assert each is not None and isinstance(each.body, ToolResult)
                         self._add(each.id, each.body)
                     self._count_step(entry.id)
-                    self._open, self.begun = {}, {}
+                    for position, note in self._deferred:
+                        self._add(position, note)
+                    self._open, self.begun, self._deferred = {}, {}, []
+            case Note() as note if self._open:  # Nothing may come between a reply and its results.
+                self._deferred.append((entry.id, note))
             case UserMessage() | Note() as message:
                 self._add(entry.id, message)
 
@@ -89,6 +93,10 @@ class Conversation:
             return []
         assert isinstance(self.last_reply.body, Reply)
         return [call for call in self.last_reply.body.calls if self._open[call.id] is None]
+
+    def quotes(self, text: str) -> bool:
+        """Whether `text` came in from a user, a tool or the host."""
+        return any(text in message.text for message in self.messages if not isinstance(message, Reply))
 
     def admit(self, reply: Reply) -> Reply:
         """The reply as it can be stored and sent back. Some servers repeat call ids, or give none."""

@@ -6,17 +6,16 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from traceback import format_exc
 from typing import TypeAlias
 
-from selfmod.core.errors import ConfigError, SelfmodError, Stop, StoreError, Waiting
+from selfmod.core.errors import ConfigError, Refusal, SelfmodError, Stop, StoreError, Waiting
 from selfmod.core.events import Event, Finished, Progress, Started
 from selfmod.core.model import Model
 from selfmod.core.runs import Run
-from selfmod.runtime import program
 from selfmod.runtime.conversation import Conversation
-from selfmod.runtime.interface import Agent
+from selfmod.runtime.steps import drive
 from selfmod.runtime.work import Work
 from selfmod.store.runs import UNFINISHED
 from selfmod.toolbox import Toolbox
@@ -53,11 +52,29 @@ class Inbox:
         self._lanes: dict[tuple[str, str], _Lane] = {}
         self._active: dict[str, asyncio.Task[None]] = {}
         self._cancelled: set[str] = set()
-        self._conversation = lru_cache(maxsize=64)(partial(Conversation, toolbox.kit.records.journal))
+        self.observers: list[Callable[[tuple[Run, Event]], None]] = []
+        journal = toolbox.kit.records.journal
+        # Keyed by the last erasure as well, so that nothing which was erased comes back from here.
+        self._conversation = lru_cache(maxsize=64)(
+            lambda user, name, erased: Conversation(journal, user, name)
+        )
 
     def add(self, run: Run, watcher: Watcher | None = None) -> None:
         self._runs.add(run, self._holder)
         self.follow(run, watcher)
+
+    def launch(self, run: Run) -> None:
+        """Add a spark or its report, unless it was added before a crash."""
+        if self._runs.get(run.id):
+            return
+        limit = self._toolbox.kit.config.open_mode.max_sparks
+        if run.kind != "spark":
+            self._runs.add(run, self._holder)
+        elif not self._runs.add_spark(run, self._holder, limit):
+            raise Refusal(
+                f"max_sparks is {limit}, and that many are at work. Wait for a report, or do it yourself."
+            )
+        self.follow(run)
 
     def follow(self, run: Run, watcher: Watcher | None = None) -> None:
         """See that a stored run is finished, here unless a living process holds it."""
@@ -69,6 +86,9 @@ class Inbox:
             watcher(Started(run))
         lane.nudged.set()
         lane.task = lane.task or asyncio.create_task(self._drain(key, lane))
+
+    def may_take(self, run: Run) -> bool:
+        return not self._runs.held_elsewhere(run.id, self._holder)
 
     def cancel(self, run_id: str) -> None:
         withdrawn = run_id not in self._active and self._runs.withdraw(run_id, _CANCELLED)
@@ -109,14 +129,16 @@ class Inbox:
                     run = await self._work_on(taken, lane)
                     if run.status != "waiting":
                         self._finished(lane, run)
-                    elif (
-                        not run.approval or run.approval == taken.approval
-                    ):  # It waits for room in its budget.
+                    elif run.approval == taken.approval:  # No new question, so it waits for its budget.
                         lane.paused = (run.id, time.monotonic() + BUDGET_SECONDS)
+                    if run.status == "waiting":
+                        self._announce(run, Finished(run))
                     continue
                 ahead = taken or self._runs.oldest(*key)
                 waiting = ahead and ahead.status == "waiting" and (taken or self._undecided(ahead))
                 self._report(lane, ahead if waiting else None)
+                if not lane.runs:
+                    break
                 with suppress(TimeoutError):
                     await asyncio.wait_for(lane.nudged.wait(), WAITING_SECONDS if waiting else POLL_SECONDS)
         except Exception as error:
@@ -139,8 +161,11 @@ class Inbox:
             if waiting and not watchers:
                 continue
             run = self._runs.get(run_id)
-            assert run is not None
-            if run.status not in UNFINISHED:
+            if run is None:  # Its user was erased.
+                del lane.runs[run_id]
+                for watcher in watchers:
+                    watcher(ConfigError(f"There is no run {run_id}."))
+            elif run.status not in UNFINISHED:
                 self._finished(lane, run)
             elif waiting:
                 error = waiting.error if run.id == waiting.id else f"An earlier task waits. {waiting.error}"
@@ -153,13 +178,18 @@ class Inbox:
         def emit(event: Event) -> None:
             for watcher in lane.runs.get(run.id, ()):
                 watcher(event)
+            self._announce(run, event)
 
         if run.id not in lane.runs:
             for watcher in (each for watchers in lane.runs.values() for each in watchers):
                 watcher(
                     Progress(f"First finishing an interrupted task of this conversation: {run.task[:200]}")
                 )
-        work = Work(run, self._conversation(run.user, run.conversation), self._toolbox, emit)
+        history = self._toolbox.kit.records.history
+        history.head()
+        conversation = self._conversation(run.user, run.conversation, history.erased)
+        work = Work(run, conversation, self._toolbox, emit, self.launch)
+        self._announce(run, Started(run))
         task = self._active[run.id] = asyncio.create_task(self._steps(work))
         if run.id in self._cancelled:
             task.cancel()
@@ -189,16 +219,18 @@ class Inbox:
 
     async def _steps(self, work: Work) -> None:
         await self.awake.wait()
-        await work.begin(self._model())
-        while not await program.step(Agent(work)):
-            await self.awake.wait()
-            await asyncio.sleep(0)  # A step may never wait for anything, and other runs need their turn.
+        await drive(work, self._model(), self.awake)
+
+    def _announce(self, run: Run, event: Event) -> None:
+        for observer in self.observers:
+            observer((run, event))
 
     def _finished(self, lane: _Lane, run: Run) -> None:
         watchers = lane.runs.pop(run.id, [])
+        self._announce(run, Finished(run))
         for watcher in watchers:
             watcher(Finished(run))
-        if not watchers and run.status != "done" and run.error != _CANCELLED:
+        if not watchers and not self.observers and run.status != "done" and run.error != _CANCELLED:
             log.warning("Run %s of %s %s: %s", run.id, self._toolbox.kit.records.name, run.status, run.error)
 
     def _abandon(self, key: tuple[str, str], error: BaseException) -> None:

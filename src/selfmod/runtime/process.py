@@ -4,9 +4,9 @@ import asyncio
 import json
 import os
 import secrets
-from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Self
 
@@ -25,7 +25,11 @@ from selfmod.core.trigger import TriggerEvent
 from selfmod.gate import Gate, Kit
 from selfmod.runtime.host import Host
 from selfmod.runtime.inbox import Inbox, Watcher
+from selfmod.runtime.introspection import findings
+from selfmod.runtime.learned import Memories, Prompts
 from selfmod.runtime.manifests import load_manifest
+from selfmod.runtime.reflection import reflection
+from selfmod.runtime.routines import keep_reflecting
 from selfmod.runtime.status import status_of
 from selfmod.sandbox import Sandbox
 from selfmod.store import Records, Store, default_home
@@ -38,6 +42,12 @@ class _Live:
     host: Host
     toolbox: Toolbox
     inbox: Inbox
+    tasks: dict[str, asyncio.Task[None]] = field(default_factory=dict)
+
+    def keep(self, name: str, job: Callable[[], Coroutine[None, None, None]]) -> None:
+        """Run `job` in the background, once, until the process stops."""
+        if name not in self.tasks:
+            self.tasks[name] = asyncio.create_task(job())
 
 
 class AgentProcess:
@@ -61,7 +71,8 @@ class AgentProcess:
         self._manifest: Manifest | None = None
         self._live: _Live | None = None
         self._stopped = False
-        self._retrying: asyncio.Task[None] | None = None
+        self.prompts = Prompts(self._view, lambda: self._open().toolbox)
+        self.memories = Memories(self._view, lambda: self._open().toolbox)
 
     @classmethod
     def from_manifest(
@@ -80,24 +91,26 @@ class AgentProcess:
         """Get ready for tasks and, with `resume`, carry on the runs that were left unfinished."""
         self._stopped = False
         live = self._open()
-        if (
-            self.config.is_open
-            or live.toolbox.kit.catalog().sources.keys() - live.toolbox.kit.owned.functions.keys()
-        ):
+        kit = live.toolbox.kit
+        if self.config.is_open or kit.catalog().sources.keys() - kit.owned.functions.keys():
             live.host.sandbox.warm()
-            self._retrying = self._retrying or asyncio.create_task(_retry_tools(live.toolbox))
+            live.keep("review", lambda: _retry_tools(live.toolbox))
         if resume:
             for run in self.unfinished():
                 live.inbox.follow(run)
+            routine = self.config.reflection
+            if (routine.every_minutes or routine.introspection) and live.toolbox.offers(
+                "self_prompt", "reflection"
+            ):
+                live.keep("reflect", lambda: keep_reflecting(kit, live.inbox.add))
 
     async def stop(self) -> None:
         """Stop at once. Unfinished runs are kept, and the next `start` carries them on."""
-        live, retrying = self._live, self._retrying
-        self._live, self._retrying, self._stopped = None, None, True
-        if retrying:
-            retrying.cancel()
-            await asyncio.wait([retrying])
+        live, self._live, self._stopped = self._live, None, True
         if live:
+            for task in live.tasks.values():
+                task.cancel()
+            await asyncio.gather(*live.tasks.values(), return_exceptions=True)
             try:
                 await live.inbox.close()
             finally:
@@ -119,11 +132,7 @@ class AgentProcess:
 
     async def ask(self, text: str, *, user: str = DEFAULT_USER, conversation: str | None = None) -> Run:
         """The run, once it has ended. With no `conversation`, a new one is started."""
-        async for event in self.stream(text, user=user, conversation=conversation):
-            if isinstance(event, Finished):
-                break
-        assert isinstance(event, Finished)
-        return event.run
+        return await _end_of(self.stream(text, user=user, conversation=conversation))
 
     def stream(
         self, text: str, *, user: str = DEFAULT_USER, conversation: str | None = None
@@ -135,6 +144,53 @@ class AgentProcess:
     def follow(self, run: Run) -> AsyncGenerator[Event, None]:
         """The remaining events of a run from `inject` or `unfinished`. It is carried on if nobody else holds it."""
         return _events(lambda watcher: self._open().inbox.follow(run, watcher))
+
+    async def events(self) -> AsyncGenerator[tuple[Run, Event], None]:
+        """The events of every run that this process works on, from the first read until the generator is closed."""
+        queue: asyncio.Queue[tuple[Run, Event]] = asyncio.Queue()
+        observers = self._open().inbox.observers
+        observers.append(queue.put_nowait)
+        try:
+            while True:
+                yield await queue.get()
+        finally:
+            observers.remove(queue.put_nowait)
+
+    def family(self, run: Run) -> list[Run]:
+        """A run's sparks and their reports, and so on, as they are now."""
+        with self._records() as records:
+            return [each for each in records.runs.family(run.root or run.id) if each.id != run.id]
+
+    def start_reflection(
+        self, focus: str = "", *, user: str = DEFAULT_USER, introspect: bool = False
+    ) -> Run | None:
+        """Queue a reflection. With `introspect` it is on what the journal shows, and None if that is nothing."""
+        live, user = self._open(), require_label("a user", user)
+        kit = live.toolbox.kit
+        found = findings(kit, user) if introspect else []
+        run = reflection(kit, user, kit.secrets.redact(well_formed(focus)), found)
+        if introspect and not found:
+            return None
+        live.inbox.add(run := replace(run, options=self.options))
+        return run
+
+    async def reflect(
+        self, focus: str = "", *, user: str = DEFAULT_USER, introspect: bool = False
+    ) -> Run | None:
+        """`start_reflection`, and wait for it."""
+        run = self.start_reflection(focus, user=user, introspect=introspect)
+        return run and await _end_of(self.follow(run))
+
+    async def erase_user(self, user: str) -> Generation:
+        """Remove a user's conversations, entries, memories and recorded calls for good, from the history too."""
+        live, user = self._open(), require_label("a user", user)
+        runs = live.toolbox.kit.records.runs
+        while run := next((each for each in runs.unfinished() if each.user == user), None):
+            if not live.inbox.may_take(run):
+                raise ConfigError(f"Another process is working for {user}. Stop it, or let it finish.")
+            self.cancel(run.id)
+            await _end_of(self.follow(run))
+        return live.toolbox.kit.records.history.erase(user, self._clock.now())
 
     async def inject(self, event: TriggerEvent) -> Run:
         """Store an event and return its queued run. The events of one trigger share a conversation."""
@@ -266,7 +322,13 @@ class AgentProcess:
         task = self._open().toolbox.kit.secrets.redact(well_formed(task))
         user = require_label("a user", user)
         return Run(
-            secrets.token_hex(8), user, name, task, self._clock.now(), source=source, options=self.options
+            secrets.token_hex(8),
+            user,
+            name,
+            task,
+            self._clock.now(),
+            sources=(source,) if source else (),
+            options=self.options,
         )
 
 
@@ -280,6 +342,11 @@ async def _events(subscribe: Callable[[Watcher], None]) -> AsyncGenerator[Event,
         yield event
         if isinstance(event, Finished):
             return
+
+
+async def _end_of(events: AsyncGenerator[Event, None]) -> Run:
+    (finished,) = [event async for event in events if isinstance(event, Finished)]
+    return finished.run
 
 
 async def _retry_tools(toolbox: Toolbox) -> None:

@@ -1,30 +1,31 @@
 """Assembles the system prompt. It changes only when the agent or its configuration does."""
 
 from selfmod.core.needs import Needs
-from selfmod.core.wording import GRANTS
+from selfmod.core.wording import DIVIDER, GRANTS, OWN_ENTRIES
 from selfmod.gate import Kit
 
-DIVIDER = "\n\n---\n\n"
 
-
-def system_prompt(kit: Kit) -> str:
-    config = kit.config
-    entries = [f"## {label}\n{text.strip()}" for label, text in config.prompts.items()]
-    parts = [config.instructions.strip(), _authority(kit), *entries]
-    return kit.secrets.redact(DIVIDER.join(filter(None, parts)))
+def system_prompt(kit: Kit, user: str) -> str:
+    owners = [f"## {entry.label}\n{entry.content}" for entry in kit.entries.owners]
+    # Quoted, so that no content can pass for a divider or for an entry of the owner's.
+    own = [
+        f"## {entry.label}\n" + "\n".join(f"> {line}" for line in entry.content.splitlines())
+        for entry in kit.entries.in_force(user)
+    ]
+    if own:
+        own[0] = f"{OWN_ENTRIES}\n\n{own[0]}"
+    return kit.secrets.redact(
+        DIVIDER.join(filter(None, [kit.instructions(), _authority(kit), *owners, *own]))
+    )
 
 
 def _authority(kit: Kit) -> str:
-    granted, lines = kit.grants.owners, []
+    granted, secrets, lines = kit.grants.owners, kit.secrets, []
     if granted and kit.config.is_open and kit.config.open_mode.allow_tool_creation:
         lines.append(GRANTS + granted.header().rstrip())
     elif granted.folders:
         lines.append(f"Your folders: {Needs(read=granted.read, write=granted.write)}.")
-    if kit.secrets and kit.config.is_open:
-        lines.append(
-            "Secrets: "
-            + "; ".join(
-                f"{n} (for {', '.join(kit.secrets.hosts(n)) or 'no host'})" for n in kit.secrets.names
-            )
-        )
+    if secrets and kit.config.is_open:
+        bound = (f"{name} (for {', '.join(secrets.hosts(name)) or 'no host'})" for name in secrets.names)
+        lines.append(f"Secrets: {'; '.join(bound)}")
     return "\n".join(lines)

@@ -1,5 +1,6 @@
 """One run in progress: what it asks of the model, journaled and within its budget."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from selfmod.authority.budget import Counted
@@ -14,6 +15,7 @@ from selfmod.runtime.compaction import summarize
 from selfmod.runtime.conversation import Conversation
 from selfmod.runtime.redaction import redacted_reply
 from selfmod.runtime.sizes import tokens_of
+from selfmod.runtime.sparks import report_of, spark_of
 from selfmod.toolbox import Toolbox
 
 MAX_CALLS_PER_REPLY = 128
@@ -21,7 +23,14 @@ MAX_REPEATS = 5
 
 
 class Work:
-    def __init__(self, run: Run, conversation: Conversation, toolbox: Toolbox, emit: Emit) -> None:
+    def __init__(
+        self,
+        run: Run,
+        conversation: Conversation,
+        toolbox: Toolbox,
+        emit: Emit,
+        launch: Callable[[Run], None],
+    ) -> None:
         self.run = run
         self.conversation = conversation
         self.toolbox = toolbox
@@ -29,11 +38,13 @@ class Work:
         self.emit = emit
         self.interrupted_reply: Reply | None = None
         self.fixed_tokens = 0
+        self.answer = ""
+        self._launch = launch
         self._records = toolbox.kit.records
         conversation.catch_up()
 
-    async def begin(self, model: Model) -> None:
-        """Journal the task, or pick up where a crash or a wait left it."""
+    async def begin(self, model: Model, prelude: Callable[[], Awaitable[None]]) -> None:
+        """Journal the task, after whatever `prelude` journals, or pick up where a crash or a wait left it."""
         self._model = model
         self.window = self.kit.config.context_window or await model.context_window(self.emit)
         last = self.conversation.last_reply
@@ -46,8 +57,9 @@ class Work:
                     "Shorten it, or name a model with a larger context."
                 )
             self.charge("runs")
-            if self.run.source:
-                self.contact(None, "receive the task", self.run.source, effect=False)
+            for source in self.run.sources:
+                self.contact(None, "receive the task", source, effect=False)
+            await prelude()
             self.run = replace(self.run, generation=self._records.history.head())
             self.journal(UserMessage(self.run.task))
             return
@@ -59,18 +71,18 @@ class Work:
     def look(self) -> list[ToolSpec]:
         """The tools of the current generation. Changes that this step proposes are based on it."""
         self.run = replace(self.run, generation=self._records.history.head())
-        return self.toolbox.specs()
+        return self.toolbox.specs(self.run.kind)
 
-    async def ask(self, request: Request) -> Reply:
+    async def ask(self, request: Request, emit: Emit) -> Reply:
         if reply := self.interrupted_reply:
             self.interrupted_reply = None
-            self.emit(Text("" if reply.calls else reply.text))
+            emit(Text("" if reply.calls else reply.text))
             return reply
         if self.conversation.repeats >= MAX_REPEATS:
             raise Stop(
                 f"The run repeats itself: it made the same calls, with the same results, {MAX_REPEATS} times."
             )
-        reply = self.conversation.admit(await self._request(request, self.emit))
+        reply = self.conversation.admit(await self._request(request, emit))
         if len(reply.calls) > MAX_CALLS_PER_REPLY:
             raise Stop(
                 f"The model made {len(reply.calls):,} calls in one reply; {MAX_CALLS_PER_REPLY} are allowed."
@@ -100,6 +112,13 @@ class Work:
         untrusted = source if source and not self.kit.trusts(source) else None
         self.journal(Contact(call, self.kit.secrets.redact(action), effect, untrusted))
 
+    def spark(self, task: str, call: str) -> str:
+        spark = spark_of(self.kit, self.run, task, call, self.sources())
+        self.run = replace(self.run, root=spark.root)
+        self._records.runs.save(self.run)
+        self._launch(spark)
+        return spark.id
+
     def journal(self, body: Body) -> None:
         self.conversation.take(self._records.journal.append(self.run, body, self.kit.clock.now()))
 
@@ -116,14 +135,17 @@ class Work:
             )
         if status != "done":
             self._records.approvals.close_calls_of(self.run.id)
-        elif last := self.conversation.last_reply:
-            assert isinstance(last.body, Reply)
-            self.run = replace(self.run, answer=last.body.text)
+        else:
+            self.run = replace(self.run, answer=self.answer)
         return self._save(status, error)
 
     def _save(self, status: Status, error: str) -> Run:
         error = self.kit.secrets.redact(well_formed(error))
         self.run = replace(self.run, status=status, error=error, generation=self._records.history.head())
+        self.run = replace(self.run, sources=self.sources())
+        # The report is stored first, so that no crash can lose it.
+        if self.run.kind == "spark" and status != "waiting" and (report := report_of(self.kit, self.run)):
+            self._launch(report)
         self._records.runs.save(self.run)
         return self.run
 

@@ -58,6 +58,11 @@ class Database:
                 "Check the disk and the file's permissions; if the file is damaged, restore it from a backup."
             ) from error
 
+    def scrub(self) -> None:
+        """Deleted text is overwritten in the file, but stays in the write-ahead log until that is emptied."""
+        with self.transaction() as connection:
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def verify(self) -> None:
         """Read the whole file. Raises `StoreError` if any of it is damaged."""
         with self.transaction() as connection:

@@ -1,7 +1,8 @@
 """An agent's generations. They are only ever added to."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import asdict, fields
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Row, bindparam, func, insert, select, update
@@ -10,9 +11,20 @@ from selfmod.core.errors import ConfigError
 from selfmod.core.tree import Author, Check, Generation, Kind, Patch, Tree, diff
 from selfmod.store.approvals import decide
 from selfmod.store.database import Database
+from selfmod.store.erasure import erase_user
 from selfmod.store.tables import agents, files, generations
 
-_HEAD = select(agents.c.generation).where(agents.c.name == bindparam("agent"))
+_HEAD = select(agents.c.generation, agents.c.erased).where(agents.c.name == bindparam("agent"))
+_MADE_IN = (generations.c.agent == files.c.agent) & (generations.c.generation == files.c.generation)
+_STAMPED = select(
+    files.c.path, files.c.text.is_(None), files.c.generation, generations.c.time, generations.c.run
+).join(generations, _MADE_IN)
+
+
+class Stamp(NamedTuple):
+    generation: int
+    time: datetime
+    run: str | None
 
 
 class Version(NamedTuple):
@@ -27,17 +39,21 @@ class History:
         self._database = database
         self._agent = agent
         self._newest = Tree()
+        self.erased = 0
 
     def head(self) -> int:
         with self._database.transaction() as connection:
-            return connection.execute(_HEAD, {"agent": self._agent}).scalar() or 0
+            head, erased = connection.execute(_HEAD, {"agent": self._agent}).first() or (0, 0)
+        if erased != self.erased:  # Rows that it was built from are gone.
+            self.erased, self._newest = erased, Tree()
+        return int(head)
 
     def tree(self, generation: int | None = None) -> Tree:
         """The tree at `generation`, or as it is now, whichever process changed it last."""
         if generation is not None:
             self._require(generation, lowest=0)
             return Tree().edited(self._texts(files.c.generation <= generation), generation)
-        known, head = self._newest, self.head()
+        head, known = self.head(), self._newest
         if head != known.generation:
             self._newest = known.edited(
                 self._texts(files.c.generation.between(known.generation + 1, head)), head
@@ -93,9 +109,8 @@ class History:
 
     def versions(self, path: str, limit: int) -> list[Version]:
         """The newest texts that a path has had, newest first."""
-        same = (generations.c.agent == files.c.agent) & (generations.c.generation == files.c.generation)
         query = select(files.c.generation, files.c.text, generations.c.kind, generations.c.author).join(
-            generations, same
+            generations, _MADE_IN
         )
         mine = query.where(files.c.agent == self._agent, files.c.path == path)
         with self._database.transaction() as connection:
@@ -103,6 +118,41 @@ class History:
                 Version(*row)
                 for row in connection.execute(mine.order_by(files.c.generation.desc()).limit(limit))
             ]
+
+    def lifetimes(self, paths: Collection[str], upto: int) -> dict[str, tuple[Stamp, Stamp]]:
+        """For each path that exists at `upto`, when it last came into being and when it last changed."""
+        query = _STAMPED.where(
+            files.c.agent == self._agent, files.c.path.in_(paths), files.c.generation <= upto
+        )
+        lives: dict[str, tuple[Stamp, Stamp]] = {}
+        with self._database.transaction() as connection:
+            for path, removed, *values in connection.execute(
+                query.order_by(files.c.path, files.c.generation)
+            ):
+                stamp = Stamp(*values)
+                lives[path] = (lives.get(path, (stamp,))[0], stamp)
+                if removed:
+                    del lives[path]
+        return lives
+
+    def changes_in(self, folder: str, since: datetime) -> list[tuple[str, datetime]]:
+        """Each file under `folder` that the agent has changed after `since`, once for each change."""
+        under = files.c.path.between(folder, folder + "\U0010ffff")
+        query = _STAMPED.where(
+            files.c.agent == self._agent, under, generations.c.author == "agent", generations.c.time > since
+        )
+        with self._database.transaction() as connection:
+            return [(row.path, row.time) for row in connection.execute(query)]
+
+    def ever_had(self, paths: Iterable[str]) -> set[str]:
+        query = (
+            select(files.c.path).where(files.c.agent == self._agent, files.c.path.in_(list(paths))).distinct()
+        )
+        with self._database.transaction() as connection:
+            return set(connection.execute(query).scalars())
+
+    def erase(self, user: str, time: datetime) -> Generation:
+        return erase_user(self._database, self._agent, user, time)
 
     def granted(self) -> list[dict[str, list[str]]]:
         """What each approval has granted."""

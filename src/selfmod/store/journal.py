@@ -59,6 +59,14 @@ class Journal:
         with self._database.transaction() as connection:
             return [_entry(row) for row in connection.execute(_SINCE, key)]
 
+    def of_run(self, run: str, kind: str | None = None) -> list[Entry]:
+        query = select(*_SELECT.selected_columns).where(journal.c.run == run).order_by(journal.c.id)
+        with self._database.transaction() as connection:
+            return [
+                _entry(row)
+                for row in connection.execute(query.where(journal.c.kind == kind) if kind else query)
+            ]
+
     def last_summary(self, user: str, conversation: str) -> Summary | None:
         with self._database.transaction() as connection:
             row = connection.execute(

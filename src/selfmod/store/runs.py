@@ -3,9 +3,9 @@
 from dataclasses import fields
 from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, func, insert, select, update
+from sqlalchemy import Connection, Row, bindparam, delete, func, insert, select, update
 
-from selfmod.core.runs import Run
+from selfmod.core.runs import Run, RunKind
 from selfmod.store.database import Database
 from selfmod.store.holders import Holders
 from selfmod.store.tables import runs
@@ -13,7 +13,7 @@ from selfmod.store.tables import runs
 UNFINISHED = ("queued", "running", "waiting")
 
 _FIELDS = [field.name for field in fields(Run)]
-_FIXED = {"id", "user", "conversation", "task", "created_at", "source", "options"}
+_FIXED = {"id", "user", "conversation", "task", "created_at", "options", "kind", "parent", "findings"}
 _INSERT = insert(runs)
 _SAVE = update(runs).where(runs.c.id == bindparam("run"))
 _SELECT = select(*(runs.c[name] for name in _FIELDS), runs.c.holder).where(runs.c.agent == bindparam("agent"))
@@ -35,6 +35,42 @@ class Runs:
         with self._database.transaction() as connection:
             connection.execute(_INSERT, vars(run) | {"agent": self._agent, "holder": holder})
 
+    def add_spark(self, spark: Run, holder: str, limit: int) -> bool:
+        """Add it, unless `limit` sparks are unfinished already."""
+        running = select(func.count()).where(
+            runs.c.agent == self._agent, runs.c.status.in_(UNFINISHED), runs.c.kind == "spark"
+        )
+        with self._database.transaction() as connection:
+            connection.execute(_INSERT, vars(spark) | {"agent": self._agent, "holder": holder})
+            if connection.execute(running).scalar_one() <= limit:
+                return True
+            connection.execute(delete(runs).where(runs.c.id == spark.id))
+        return False
+
+    def family(self, root: str) -> list[Run]:
+        """The runs that share a budget, in order of arrival."""
+        query = select(*_SELECT.selected_columns).where(runs.c.root == root).order_by(runs.c.position)
+        with self._database.transaction() as connection:
+            return [_run(row) for row in connection.execute(query)]
+
+    def latest(self, user: str, kind: RunKind, limit: int) -> list[Run]:
+        """Oldest first."""
+        query = (
+            _SELECT.where(runs.c.user == user, runs.c.kind == kind)
+            .order_by(runs.c.position.desc())
+            .limit(limit)
+        )
+        with self._database.transaction() as connection:
+            return [_run(row) for row in connection.execute(query, {"agent": self._agent})][::-1]
+
+    def users(self) -> list[str]:
+        with self._database.transaction() as connection:
+            return list(
+                connection.execute(
+                    select(runs.c.user).where(runs.c.agent == self._agent).distinct()
+                ).scalars()
+            )
+
     def save(self, run: Run) -> None:
         with self._database.transaction() as connection:
             save_run(connection, run)
@@ -51,6 +87,11 @@ class Runs:
     def abandoned(self) -> list[Run]:
         """The unfinished runs that no living process is working on."""
         return [_run(row) for row in self._unfinished() if not self._holders.alive(row.holder)]
+
+    def held_elsewhere(self, run_id: str, holder: str) -> bool:
+        with self._database.transaction() as connection:
+            other = connection.execute(select(runs.c.holder).where(runs.c.id == run_id)).scalar()
+        return other != holder and self._holders.alive(other)
 
     def oldest(self, user: str, conversation: str) -> Run | None:
         """The unfinished run whose turn it is."""
@@ -109,4 +150,5 @@ def save_run(connection: Connection, run: Run) -> None:
 
 
 def _run(row: Row[*tuple[Any, ...]]) -> Run:
-    return Run(*row[: len(_FIELDS)])
+    values: list[Any] = [tuple(value) if isinstance(value, list) else value for value in row[: len(_FIELDS)]]
+    return Run(*values)

@@ -14,6 +14,7 @@ from selfmod.store.database import Database
 from selfmod.store.history import History
 from selfmod.store.holders import Holders
 from selfmod.store.journal import Journal
+from selfmod.store.memories import Memories
 from selfmod.store.runs import Runs
 from selfmod.store.spending import Spending
 from selfmod.store.tables import agents
@@ -36,6 +37,7 @@ class Records:
     cases: Cases
     approvals: Approvals
     spending: Spending
+    memories: Memories
 
 
 class Store:
@@ -58,7 +60,7 @@ class Store:
             if not connection.execute(
                 update(agents).where(agents.c.name == name).values(manifest=path)
             ).rowcount:
-                row = {"name": name, "manifest": manifest and str(manifest), "generation": 0}
+                row = {"name": name, "manifest": manifest and str(manifest), "generation": 0, "erased": 0}
                 connection.execute(insert(agents), row)
 
     def records(self, name: str) -> Records:
@@ -72,6 +74,7 @@ class Store:
             Cases(database, name),
             Approvals(database, name),
             Spending(database, name),
+            Memories(database, name),
         )
 
     def verify(self) -> None:

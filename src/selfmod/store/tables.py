@@ -12,6 +12,7 @@ from sqlalchemy import (
     Double,
     Index,
     Integer,
+    LargeBinary,
     MetaData,
     Table,
     Text,
@@ -43,6 +44,7 @@ agents = Table(
     Column("name", Text, primary_key=True),
     Column("manifest", Text),
     Column("generation", Integer, nullable=False),
+    Column("erased", Integer, nullable=False),  # The generation at which a user was last erased.
 )
 
 generations = Table(
@@ -98,8 +100,14 @@ runs = Table(
     Column("dollars", Double, nullable=False),
     Column("irreversible_calls", Integer, nullable=False),
     Column("approval", Text),
-    Column("source", Text),
+    Column("kind", Text, nullable=False),
+    Column("parent", Text),
+    Column("root", Text),
+    Column("sources", JSON, nullable=False),
+    Column("findings", JSON, nullable=False),
     Column("options", JSON, nullable=False),
+    Index("runs_by_user", "agent", "user", "kind", "position"),
+    Index("runs_by_root", "root"),
     Index("runs_by_status", "agent", "status", "user", "conversation"),
 )
 
@@ -116,6 +124,7 @@ journal = Table(
     Column("kind", Text, nullable=False),
     Column("body", JSON, nullable=False),
     Index("journal_by_conversation", "agent", "user", "conversation", "id"),
+    Index("journal_by_run", "run"),
     sqlite_autoincrement=True,
 )
 
@@ -180,4 +189,25 @@ spending = Table(
     Column("irreversible_calls", BigInteger, nullable=False),
     Column("tokens", BigInteger, nullable=False),
     Column("dollars", Double, nullable=False),
+)
+
+# Its full-text index, `memory_index`, is made by the migration.
+memories = Table(
+    "memories",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("agent", Text, nullable=False),
+    Column("shelf", Text, nullable=False),
+    Column("user", Text, nullable=False),
+    Column("digest", Text, nullable=False),
+    Column("content", Text, nullable=False),
+    Column("tags", JSON, nullable=False),
+    Column("sources", JSON, nullable=False),
+    Column("run", Text),
+    Column("time", Time, nullable=False),
+    Column("vector_model", Text),
+    Column("vector", LargeBinary),
+    Index("memories_by_shelf", "agent", "shelf", "id"),
+    Index("memories_by_digest", "agent", "shelf", "digest"),
+    sqlite_autoincrement=True,
 )

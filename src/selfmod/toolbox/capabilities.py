@@ -11,6 +11,7 @@ from selfmod.toolbox.tool import Caller, meta_tool, text
 @meta_tool(
     "List your tools, your grants, and the limits on changing yourself.",
     permitted=lambda config: config.is_open,
+    also_for=("spark",),
 )
 async def list_capabilities(caller: Caller) -> str:
     kit = caller.kit
@@ -19,9 +20,10 @@ async def list_capabilities(caller: Caller) -> str:
     snapshot = {
         "name": kit.records.name,
         "generation": history.head(),
-        "instructions": kit.config.instructions,
+        "instructions": kit.instructions(),
+        "entries": [entry.label for entry in kit.entries.owners + kit.entries.in_force(caller.user)],
         "tools": [{key: getattr(tool, key) for key in shown} for tool in describe(kit)],
-        "meta_tools": list(caller.toolbox.meta),
+        "meta_tools": [name for name in caller.toolbox.meta if caller.toolbox.offers(name, caller.role)],
         "grants": vars(kit.granted()),
         "secrets": list(kit.secrets.names),
         "max_custom_tools": limits.max_custom_tools,
@@ -35,6 +37,7 @@ async def list_capabilities(caller: Caller) -> str:
     "Get the handle of a secret. Put the handle where the value would go in an HTTP request, and it is filled in.",
     {"name": text()},
     permitted=lambda config: config.is_open and bool(config.secrets),
+    also_for=("spark",),
 )
 async def get_secret(caller: Caller, name: str) -> str:
     secrets = caller.kit.secrets
@@ -46,6 +49,7 @@ async def get_secret(caller: Caller, name: str) -> str:
 @meta_tool(
     "See what this run and this day have used of their budgets.",
     permitted=lambda config: config.is_open and "budget" in config.model_fields_set,
+    also_for=("spark",),
 )
 async def check_budget(caller: Caller) -> str:
     return json.dumps(caller.kit.budget.report(caller.ledger.run if caller.ledger else None))

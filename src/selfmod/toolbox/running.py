@@ -65,7 +65,7 @@ async def call_tool(caller: Caller, bundle: Bundle, arguments: dict[str, Json]) 
         caller.user,
         outside.tape or [],
     )
-    if outcome.fault and outcome.fault != "arguments" and not outside.troubled:
+    if outcome.fault and outcome.fault != "arguments" and not outside.troubled and caller.role != "spark":
         if verdict := await probation.judge(caller.toolbox.gate, bundle, case, outcome, caller.emit):
             outcome = replace(outcome, error=f"{outcome.error}\n{verdict}")
     elif not outcome.fault and name not in kit.owned.sources and scope.confined:
@@ -112,9 +112,8 @@ async def _confirm(caller: Caller, bundle: Bundle, arguments: dict[str, Json]) -
     """A call that the owner makes directly needs no confirmation."""
     if caller.ledger and caller.run and caller.call and caller.kit.is_irreversible(bundle):
         caller.ledger.require_room("irreversible_calls")
-        sources = caller.ledger.sources()
         await caller.toolbox.gate.asker.confirm(
-            bundle, arguments, caller.user, caller.run, caller.call, sources
+            bundle, arguments, caller.user, caller.run, caller.call, caller.sources
         )
         caller.ledger.charge("irreversible_calls")
         caller.contact(f"call {bundle.name}", None)

@@ -10,7 +10,7 @@ from selfmod.core.arguments import Signature
 from selfmod.core.config import ProcessConfig
 from selfmod.core.events import Emit, ignore
 from selfmod.core.messages import Json, ToolSpec
-from selfmod.core.runs import Run
+from selfmod.core.runs import Run, RunKind
 from selfmod.core.tree import Edits, Generation, Patch
 from selfmod.gate import Kit
 
@@ -32,6 +32,9 @@ class Ledger(Protocol):
 
     def contact(self, call: str | None, action: str, source: str | None, effect: bool) -> None: ...
 
+    def spark(self, task: str, call: str) -> str:
+        """Start one, and return its id."""
+
 
 @dataclass(frozen=True)
 class Caller:
@@ -49,13 +52,20 @@ class Caller:
     def kit(self) -> Kit:
         return self.toolbox.kit
 
+    @property
+    def role(self) -> RunKind:
+        return self.ledger.run.kind if self.ledger else "task"
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return self.ledger.sources() if self.ledger else ()
+
     def contact(self, action: str, source: str | None, effect: bool = True) -> None:
         """Journal that the call is about to touch the outside world."""
         if self.ledger:
             self.ledger.contact(self.call, action, source, effect)
 
     async def submit(self, edits: Edits, reason: str, supersedes: Sequence[str] = ()) -> Generation:
-        sources = self.ledger.sources() if self.ledger else ()
         patch = Patch(
             edits,
             self.base,
@@ -66,7 +76,8 @@ class Caller:
             self.run,
             self.call,
             tuple(supersedes),
-            sources,
+            self.sources,
+            self.role,
         )
         return await self.toolbox.gate.submit(patch, self.emit)
 
@@ -87,12 +98,19 @@ Handler: TypeAlias = Callable[[Caller, dict[str, Json]], Awaitable[str]]
 
 @dataclass(frozen=True)
 class Tool:
-    """A tool that `changes` the agent runs alone and in its place, so later calls of that reply see the change."""
+    """A tool that `changes` the agent runs alone and in its place, so later calls of that reply see the change.
+
+    Sparks and reflections get only the tools that are `also_for` them.
+    """
 
     spec: ToolSpec
     run: Handler
     changes: bool = False
     permitted: Callable[[ProcessConfig], bool] = lambda config: True
+    also_for: tuple[RunKind, ...] = ()
+
+    def suits(self, role: RunKind) -> bool:
+        return role not in ("spark", "reflection") or role in self.also_for
 
     @cached_property
     def signature(self) -> Signature:
@@ -106,6 +124,7 @@ def meta_tool(
     *,
     permitted: Callable[[ProcessConfig], bool],
     changes: bool = False,
+    also_for: tuple[RunKind, ...] = (),
 ) -> Callable[[Callable[..., Awaitable[str]]], Tool]:
     """Make a tool of `async def name(caller, **arguments)`."""
 
@@ -117,7 +136,9 @@ def meta_tool(
             "additionalProperties": False,
         }
         spec = ToolSpec(function.__name__, description, schema)
-        return Tool(spec, lambda caller, arguments: function(caller, **arguments), changes, permitted)
+        return Tool(
+            spec, lambda caller, arguments: function(caller, **arguments), changes, permitted, also_for
+        )
 
     return decorate
 

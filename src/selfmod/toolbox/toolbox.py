@@ -4,16 +4,34 @@ from selfmod.core.arguments import parse_arguments
 from selfmod.core.errors import Refusal
 from selfmod.core.messages import Json, ToolCall, ToolResult, ToolSpec
 from selfmod.core.names import META_TOOLS
+from selfmod.core.runs import RunKind
 from selfmod.core.text import clip, did_you_mean, well_formed
 from selfmod.core.wording import REFUSED
 from selfmod.gate import Gate
 from selfmod.toolbox.capabilities import check_budget, get_secret, list_capabilities
 from selfmod.toolbox.making import create_tool, remove_tool, update_tool
+from selfmod.toolbox.prompting import modify_instructions, self_prompt
+from selfmod.toolbox.recollection import Recollection
+from selfmod.toolbox.remembering import forget_memory, search_memory, store_memory
 from selfmod.toolbox.running import call_tool
+from selfmod.toolbox.sparking import spark
 from selfmod.toolbox.standing import switched_on
 from selfmod.toolbox.tool import Caller, Failure
 
-_META = (create_tool, update_tool, remove_tool, list_capabilities, get_secret, check_budget)
+_META = (
+    create_tool,
+    update_tool,
+    remove_tool,
+    list_capabilities,
+    get_secret,
+    check_budget,
+    self_prompt,
+    modify_instructions,
+    store_memory,
+    search_memory,
+    forget_memory,
+    spark,
+)
 
 
 class Toolbox:
@@ -21,10 +39,15 @@ class Toolbox:
         self.gate = gate
         self.kit = gate.kit
         self.meta = {tool.spec.name: tool for tool in _META if tool.permitted(self.kit.config)}
+        self.recollection = Recollection(self.kit)
 
-    def specs(self) -> list[ToolSpec]:
+    def offers(self, name: str, role: RunKind) -> bool:
+        return name in self.meta and self.meta[name].suits(role)
+
+    def specs(self, role: RunKind) -> list[ToolSpec]:
         """What the model may call now. The order is stable, so that providers can cache it."""
-        return [tool.spec for tool in self.meta.values()] + [bundle.spec for bundle in switched_on(self.kit)]
+        meta = [tool.spec for tool in self.meta.values() if tool.suits(role)]
+        return meta if role == "reflection" else meta + [bundle.spec for bundle in switched_on(self.kit)]
 
     def changes_agent(self, call: ToolCall) -> bool:
         return call.name in self.meta and self.meta[call.name].changes
@@ -45,7 +68,10 @@ class Toolbox:
 
     async def invoke(self, caller: Caller, name: str, arguments: dict[str, Json]) -> str:
         """A tool that no longer loads is tried too: a call is how it shows that it works again."""
-        if tool := self.meta.get(name):
+        tool = self.meta.get(name)
+        if not tool.suits(caller.role) if tool else caller.role == "reflection":
+            raise Refusal(f"{clip(name, 100)} is not available to a {caller.role}.")
+        if tool:
             return await tool.run(caller, tool.signature.check(arguments))
         catalog = self.kit.catalog()
         if name in catalog.sources:
@@ -56,5 +82,5 @@ class Toolbox:
                 "the owner has not permitted it" if self.kit.config.is_open else "the agent is in strict mode"
             )
             raise Refusal(f"{name} is not available: {why}.")
-        nearest = did_you_mean(name, (spec.name for spec in self.specs()))
+        nearest = did_you_mean(name, (spec.name for spec in self.specs(caller.role)))
         raise Refusal(f"there is no tool named {clip(name, 100)!r}.{nearest}")

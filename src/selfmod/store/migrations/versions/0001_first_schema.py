@@ -13,6 +13,7 @@ def upgrade() -> None:
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("manifest", sa.Text(), nullable=True),
         sa.Column("generation", sa.Integer(), nullable=False),
+        sa.Column("erased", sa.Integer(), nullable=False),
         sa.PrimaryKeyConstraint("name"),
     )
     op.create_table(
@@ -90,6 +91,26 @@ def upgrade() -> None:
     op.create_index(
         "journal_by_conversation", "journal", ["agent", "user", "conversation", "id"], unique=False
     )
+    op.create_index("journal_by_run", "journal", ["run"], unique=False)
+    op.create_table(
+        "memories",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("agent", sa.Text(), nullable=False),
+        sa.Column("shelf", sa.Text(), nullable=False),
+        sa.Column("user", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("content", sa.Text(), nullable=False),
+        sa.Column("tags", sa.JSON(), nullable=False),
+        sa.Column("sources", sa.JSON(), nullable=False),
+        sa.Column("run", sa.Text(), nullable=True),
+        sa.Column("time", sa.DateTime(), nullable=False),
+        sa.Column("vector_model", sa.Text(), nullable=True),
+        sa.Column("vector", sa.LargeBinary(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("memories_by_digest", "memories", ["agent", "shelf", "digest"], unique=False)
+    op.create_index("memories_by_shelf", "memories", ["agent", "shelf", "id"], unique=False)
     op.create_table(
         "runs",
         sa.Column("position", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -111,12 +132,18 @@ def upgrade() -> None:
         sa.Column("dollars", sa.Double(), nullable=False),
         sa.Column("irreversible_calls", sa.Integer(), nullable=False),
         sa.Column("approval", sa.Text(), nullable=True),
-        sa.Column("source", sa.Text(), nullable=True),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("parent", sa.Text(), nullable=True),
+        sa.Column("root", sa.Text(), nullable=True),
+        sa.Column("sources", sa.JSON(), nullable=False),
+        sa.Column("findings", sa.JSON(), nullable=False),
         sa.Column("options", sa.JSON(), nullable=False),
         sa.PrimaryKeyConstraint("position"),
         sa.UniqueConstraint("id"),
     )
+    op.create_index("runs_by_root", "runs", ["root"], unique=False)
     op.create_index("runs_by_status", "runs", ["agent", "status", "user", "conversation"], unique=False)
+    op.create_index("runs_by_user", "runs", ["agent", "user", "kind", "position"], unique=False)
     op.create_table(
         "spending",
         sa.Column("agent", sa.Text(), nullable=False),
@@ -145,3 +172,5 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("agent", "tool", "version"),
     )
     op.create_index("versions_off", "versions", ["agent", "off_for"], unique=False)
+    # The words come split and folded, so the tokenizer only has to stem them.
+    op.execute("CREATE VIRTUAL TABLE memory_index USING fts5(words, tokenize='porter ascii')")

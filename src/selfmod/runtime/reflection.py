@@ -1,0 +1,56 @@
+"""A reflection: a short run in which the agent reads a record of its work and edits its own entries."""
+
+import secrets
+from collections.abc import Sequence
+
+from selfmod.core.errors import ConfigError
+from selfmod.core.runs import Run
+from selfmod.core.text import clip
+from selfmod.core.wording import REFLECT
+from selfmod.gate import Kit
+from selfmod.runtime.introspection import Finding
+
+MAX_RUNS = 20
+MAX_RECORD_CHARS = 6000
+
+
+def reflection(kit: Kit, user: str, focus: str = "", findings: Sequence[Finding] = ()) -> Run:
+    """On `findings`, or else on the user's latest tasks. It is as untrusted as the conversations that it reads."""
+    if not (kit.config.is_open and kit.config.open_mode.allow_self_prompts):
+        raise ConfigError("A reflection needs execution_mode: open, and allow_self_prompts.")
+    runs = [run for finding in findings for run in finding.runs] if findings else _latest(kit, user)
+    sections = {
+        "Focus": [focus] * bool(focus),
+        "Findings": [f"- {finding.text}" for finding in findings],
+        "Recent tasks": [] if findings else list(map(_exchange, runs)),
+    }
+    record = "\n\n".join(f"{title}:\n" + "\n".join(lines) for title, lines in sections.items() if lines)
+    run_id = secrets.token_hex(8)
+    return Run(
+        *(
+            run_id,
+            user,
+            f"reflection:{run_id}",
+            f"{REFLECT}\n\n{record or 'There are no tasks yet.'}",
+            kit.clock.now(),
+        ),
+        kind="reflection",
+        sources=tuple(dict.fromkeys(source for run in runs for source in run.sources)),
+        findings=tuple(finding.key for finding in findings),
+    )
+
+
+def _latest(kit: Kit, user: str) -> list[Run]:
+    """As many as even a small model can read."""
+    kept, size = list[Run](), 0
+    for run in reversed(kit.records.runs.latest(user, "task", MAX_RUNS)):
+        size += len(_exchange(run))
+        if size > MAX_RECORD_CHARS:
+            break
+        kept.insert(0, run)
+    return kept
+
+
+def _exchange(run: Run) -> str:
+    task, outcome = (" ".join(clip(text, 500).split()) for text in (run.task, run.answer or run.error))
+    return f"User: {task}\nYou: {outcome}"

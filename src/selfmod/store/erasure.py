@@ -1,0 +1,45 @@
+"""Removes all that is stored about one user. It is the one thing that rewrites history."""
+
+from dataclasses import asdict
+from datetime import datetime
+
+from sqlalchemy import delete, func, insert, select, update
+
+from selfmod.core.prompts import prompt_folder
+from selfmod.core.tree import Generation
+from selfmod.store.database import Database
+from selfmod.store.memories import remove_memories
+from selfmod.store.tables import agents, approvals, cases, files, generations, journal, memories, runs
+
+
+def erase_user(database: Database, agent: str, user: str, time: datetime) -> Generation:
+    """Generations keep their numbers. What was made for everyone in the user's runs stays, without their name."""
+    folder = prompt_folder(user)
+    advance = (
+        update(agents)
+        .where(agents.c.name == agent)
+        .values(generation=agents.c.generation + 1, erased=agents.c.generation + 1)
+    )
+    theirs = (files.c.agent == agent, func.substr(files.c.path, 1, len(folder)) == folder)
+    with database.transaction() as connection:
+        number = connection.execute(advance.returning(agents.c.generation)).scalar_one()
+        touched = select(files.c.generation).where(*theirs)
+        mine = generations.c.agent == agent
+        for row in connection.execute(
+            select(generations).where(mine, generations.c.generation.in_(touched))
+        ).all():
+            paths = [path for path in row.paths if not path.startswith(folder)]
+            reason = row.reason if row.kind == "rollback" else "Erased"
+            this = update(generations).where(mine, generations.c.generation == row.generation)
+            connection.execute(this.values(paths=paths, reason=reason, sources=[]))
+        connection.execute(delete(files).where(*theirs))
+        connection.execute(
+            update(generations).where(mine, generations.c.user == user).values(user=None, run=None)
+        )
+        for table in (journal, runs, cases, approvals):
+            connection.execute(delete(table).where(table.c.agent == agent, table.c.user == user))
+        remove_memories(connection, memories.c.agent == agent, memories.c.user == user)
+        record = Generation(number, "owner", "erase", "Erase a user", time, ())
+        connection.execute(insert(generations), asdict(record) | {"agent": agent})
+    database.scrub()
+    return record
