@@ -50,6 +50,12 @@ async def update(process, name, code, reason="A test changes it", **arguments):
     return await process.call("update_tool", arguments)
 
 
+async def entry(process, action, label="", content="", user="default"):
+    return await process.call(
+        "self_prompt", {"action": action, "label": label, "content": content}, user=user
+    )
+
+
 async def install(process, *codes):
     for code in codes:
         result = await create(process, code)
