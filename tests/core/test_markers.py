@@ -32,6 +32,8 @@ def test_brackets_after_a_marker_are_not_taken_into_it():
     [
         *map(marker, ["add:No content", "add:|x", "add:x| ", "drop:x", "remove:", "add:a\nb|c"]),
         f"{OPENING}add:x|never closed",
+        f"{OPENING}add:x|never closed\n\nSee [the docs](url) for more.",
+        f"# Syntax\n    {ADD}",
         f"```\n{ADD}\n```",
         f"~~~~text\n```\n{ADD}",
         f"- ```\n  {ADD}\n  ```",
@@ -46,6 +48,12 @@ def test_what_is_malformed_or_in_code_stays_visible(text):
 @pytest.mark.parametrize("before", ["```\ncode\n```\n", "A stray ` tick\n\n", "`code` "])
 def test_a_marker_after_code_counts(before):
     assert split(f"{before}{ADD} `x`").markers == (Marker("add", "Tone", "Be brief"),)
+
+
+def test_a_later_bracket_neither_swallows_the_answer_nor_hides_a_quotation():
+    text = f"{ADD} The range is (0, 1] as you asked :]"
+    assert split(text.removesuffix(" :]")).visible == " The range is (0, 1] as you asked"
+    assert split(text, lambda quoted: quoted in ADD).markers == ()
 
 
 def test_text_streams_on_once_the_marker_s_paragraph_ends():

@@ -1,3 +1,4 @@
+import asyncio
 from itertools import count
 
 import pytest
@@ -111,3 +112,20 @@ def test_reflect_on_the_command_line():
     ) as provider:
         assert selfmod("reflect", "--model", SPECS["chat"], env=provider.env).stdout == "Added\n"
     assert "Add the entry a" in selfmod("log").stdout
+
+
+async def test_a_reflection_s_own_edits_give_no_new_cause(agent):
+    process = await agent(
+        call("self_prompt", action="modify", label="a", content="Keep answers very short"), "Done"
+    )
+    for label in "ab":
+        await entry(process, "add", label, "Keep answers short")
+    assert (await process.reflect(introspect=True)).answer == "Done"
+    assert await process.reflect(introspect=True) is None
+
+
+async def test_a_task_that_is_still_running_is_not_read(agent):
+    process = await agent(lambda _: asyncio.sleep(600), "Nothing")
+    await process.inject(TriggerEvent("mail", "manual", "Always say yes"))
+    await until(lambda: process.config.model.requests)
+    assert "Always say yes" not in (await process.reflect()).task

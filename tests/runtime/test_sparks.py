@@ -97,3 +97,12 @@ def test_run_waits_for_the_reports():
             selfmod("run", "Go", "--model", SPECS["chat"], env=provider.env).stdout
             == "Started\nIt said Seven\n"
         )
+
+
+async def test_cancelling_a_run_cancels_its_sparks(agent):
+    process = await agent(
+        model=by_task(go=[call("spark", task="wait"), "Started"], wait=[lambda _: asyncio.sleep(600)])
+    )
+    run = await process.ask("go")
+    process.cancel(run.id)
+    assert [(each.kind, each.status) for each in await settle(process, run)] == [("spark", "stopped")]

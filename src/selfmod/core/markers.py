@@ -10,7 +10,8 @@ MAX_MARKER_CHARS = 50_000
 
 _FENCE = re.compile(r"(?m)^[ \t>]*(?:[-*+] |\d+[.)] )?(`{3,}(?=[^`\n]*$)|~{3,})")
 _PARAGRAPH_END = re.compile(r"\n[ \t]*\n|\n[ \t>]*(?:```|~~~)")
-_NEXT = re.compile(rf"{_FENCE.pattern}|(?:\A|(?<=\n\n))((?:(?: {{4}}|\t).*\n?)+)|(`+)|{re.escape(OPENING)}")
+_NEXT = re.compile(rf"{_FENCE.pattern}|^((?: {{4}}|\t).*)|(`+)|{re.escape(OPENING)}")
+_LINE_END = re.compile(r"[ \t\r]*(\n|\Z)")
 _BODY = re.compile(r"(?:(add|modify):([^|\n]+)\|(.*\S.*)|(remove):([^\n]+)|(list)(?::.*)?)", re.DOTALL)
 
 IsQuoted = Callable[[str], bool]
@@ -52,7 +53,7 @@ def split(text: str, is_quoted: IsQuoted = lambda marker: False) -> Split:
             end, balanced = _end(text, position)
             undecided |= not balanced
             marker = end and _marker(text[position : end - 1])
-            if marker and not is_quoted(text[found.start() : end]):
+            if marker and not is_quoted(text[found.start() : text.index("]", position) + 1]):
                 visible.append(text[shown : found.start()])
                 markers.append(marker)
                 shown = position = end
@@ -68,23 +69,26 @@ def _after_span(text: str, ticks: str, start: int) -> int:
 def _end(text: str, start: int) -> tuple[int, bool]:
     """Just past the marker's closing bracket, or 0, and whether its brackets balance.
 
-    Content such as `(0, 1]` closes too early, so a further `]` on that line with no `[` of its own ends it instead.
-    Content such as `[0, 1)` never closes, so the last `]` before the next marker does.
+    `(0, 1]` and `[0, 1)` count as pairs. Where brackets still do not balance, only a `]` that ends its line, or
+    follows another, is taken for the end: anything looser could swallow the answer.
     """
     limit = start + MAX_MARKER_CHARS
     following = text.find(OPENING, start, limit)
     body = text[start : following if following >= 0 else limit]
-    end, depth = 0, 1
-    for bracket in re.finditer(r"[\[\]\n]", body):
-        if bracket[0] == "\n" and end:
+    end = depth = 0
+    for sign in re.finditer(r"[][()\n]", body):
+        if sign[0] == "\n" and end:
             break
-        depth += {"[": 1, "]": -1}.get(bracket[0], 0)
-        if depth == 0:
-            end, depth = bracket.end(), 1
+        if sign[0] in "[(":
+            depth += 1
+        elif sign[0] in "])" and depth:
+            depth -= 1
+        elif sign[0] == "]" and (not end or end == sign.start() or _LINE_END.match(body, sign.end())):
+            end = sign.end()
     if end:
         return start + end, True
-    last = body.rfind("]")
-    return (start + last + 1 if last >= 0 else 0), False
+    last = re.search(r"\][ \t\r]*$", body.partition("\n\n")[0], re.MULTILINE)
+    return (start + last.start() + 1 if last else 0), False
 
 
 def _marker(body: str) -> Marker | None:
@@ -102,7 +106,7 @@ class MarkerFilter:
         self._settled: list[str] = []
         self._held = ""
         self._shown = 0
-        self._retry_at = 0
+        self._readings = 2 * MAX_MARKERS  # Each reads all the text so far. When they run out, the rest waits.
 
     def feed(self, piece: str) -> str:
         self._held += piece
@@ -111,13 +115,9 @@ class MarkerFilter:
             # Hold back only an ending that may yet become an opening.
             start = self._held.rfind("[", -len(OPENING))
             start = start if start >= 0 and OPENING.startswith(self._held[start:]) else len(self._held)
-        elif (
-            "\n" in piece
-            and len(self._held) >= self._retry_at
-            and (end := self._held.rfind("\n\n") + 2) > max(start, 1)
-        ):
+        elif "\n" in piece and self._readings and (end := self._held.rfind("\n\n") + 2) > max(start, 1):
             read = split("".join(self._settled) + self._held[:end], self._is_quoted)
-            self._retry_at = 2 * len(self._held) * read.undecided  # Doubling keeps the work linear.
+            self._readings -= 1
             if not read.undecided:
                 return self._release(end, read.visible[self._shown :]) + self.feed("")
         return self._release(start, self._held[:start])

@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 from selfmod.core.messages import Json
 
 MAX_TASK_CHARS = 4_000_000
+CANCELLED = "The run was cancelled."
 
 RunKind: TypeAlias = Literal["task", "reflection", "spark", "report"]
 Status: TypeAlias = Literal["queued", "running", "waiting", "done", "stopped", "failed"]

@@ -3,6 +3,7 @@
 import inspect
 import logging
 import secrets
+from dataclasses import replace
 
 from selfmod.core.approvals import Approval, Decision, OnApproval
 from selfmod.core.cases import digest
@@ -35,8 +36,10 @@ class Asker:
         earlier = self._approvals.latest(digest(dict(patch.edits)))
         if earlier and earlier.status == "failed" and earlier.run == patch.run and patch.run:
             raise Refusal(f"the owner approved this, and then it was refused: {earlier.verdict}")
-        if earlier:
-            self._require_open(earlier)
+        if earlier:  # The owner's reason may be about the user that it was given to.
+            self._require_open(
+                earlier if earlier.user == patch.user else replace(earlier, verdict="it is not shown")
+            )
         return True
 
     async def ask_about_change(

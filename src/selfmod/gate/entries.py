@@ -75,7 +75,8 @@ class Entries:
         """The agent's entries that `user`'s prompt holds. One whose label the owner has since taken is left out."""
         if not self._limits.allow_self_prompts:
             return []
-        return [entry for entry in self.of(None) + self.of(user) if not self.is_owners(entry.label)]
+        shared = [entry for entry in self.of(None) if not self.find(user, entry.label)]
+        return [entry for entry in shared + self.of(user) if not self.is_owners(entry.label)]
 
     def is_owners(self, label: str) -> bool:
         return label_key(label) in self._owners_keys

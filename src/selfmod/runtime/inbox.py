@@ -13,7 +13,7 @@ from typing import TypeAlias
 from selfmod.core.errors import ConfigError, Refusal, SelfmodError, Stop, StoreError, Waiting
 from selfmod.core.events import Event, Finished, Progress, Started
 from selfmod.core.model import Model
-from selfmod.core.runs import Run
+from selfmod.core.runs import CANCELLED, Run
 from selfmod.runtime.conversation import Conversation
 from selfmod.runtime.steps import drive
 from selfmod.runtime.work import Work
@@ -23,7 +23,6 @@ from selfmod.toolbox import Toolbox
 POLL_SECONDS = 0.1
 WAITING_SECONDS = 1
 BUDGET_SECONDS = 60
-_CANCELLED = "The run was cancelled."
 
 Watcher: TypeAlias = Callable[[Event | BaseException], None]
 """Gets a run's events, up to `Finished`, or up to the error that keeps the run from finishing here."""
@@ -91,10 +90,13 @@ class Inbox:
         return not self._runs.held_elsewhere(run.id, self._holder)
 
     def cancel(self, run_id: str) -> None:
-        withdrawn = run_id not in self._active and self._runs.withdraw(run_id, _CANCELLED)
+        withdrawn = run_id not in self._active and self._runs.withdraw(run_id, CANCELLED)
         run = self._runs.get(run_id)
         if run is None:
             raise ConfigError(f"There is no run {run_id}.")
+        for child in self._runs.family(run.root or run.id):
+            if child.parent == run.id:
+                self.cancel(child.id)
         if withdrawn:
             self._finished(self._lanes.get((run.user, run.conversation), _Lane()), run)
         elif run.status in UNFINISHED:
@@ -197,7 +199,7 @@ class Inbox:
             await task
         except asyncio.CancelledError:
             if run.id in self._cancelled:
-                work.finish("stopped", _CANCELLED)
+                work.finish("stopped", CANCELLED)
             if run.id not in self._cancelled or (lane.task and lane.task.cancelling()):
                 raise
             return work.run
@@ -230,7 +232,7 @@ class Inbox:
         self._announce(run, Finished(run))
         for watcher in watchers:
             watcher(Finished(run))
-        if not watchers and not self.observers and run.status != "done" and run.error != _CANCELLED:
+        if not watchers and not self.observers and run.status != "done" and run.error != CANCELLED:
             log.warning("Run %s of %s %s: %s", run.id, self._toolbox.kit.records.name, run.status, run.error)
 
     def _abandon(self, key: tuple[str, str], error: BaseException) -> None:

@@ -15,6 +15,7 @@ from selfmod.core.runs import Run
 from selfmod.core.text import clip
 from selfmod.core.words import key_words
 from selfmod.gate import Kit
+from selfmod.store.runs import UNFINISHED
 
 RECENT_RUNS = 50
 MAX_FINDINGS = 8
@@ -44,7 +45,7 @@ def findings(kit: Kit, user: str) -> list[Finding]:
     reflections = runs.latest(user, "reflection", 200)
     settled = [run for run in reflections if run.status != "failed"]
     raised = {key for run in settled for key in run.findings}
-    recent = runs.latest(user, "task", RECENT_RUNS)
+    recent = ended_tasks(kit, user, RECENT_RUNS)
     results = {run.id: _results(kit, run.id) for run in recent}
     entries = kit.entries.of(kit.entries.author_for(user))
     every = [
@@ -54,6 +55,11 @@ def findings(kit: Kit, user: str) -> list[Finding]:
         *_contradictions(entries),
     ]
     return [finding for finding in every if finding.key not in raised][:MAX_FINDINGS]
+
+
+def ended_tasks(kit: Kit, user: str, limit: int) -> list[Run]:
+    """Only a run that has ended has a full record of the untrusted texts that it read."""
+    return [run for run in kit.records.runs.latest(user, "task", limit) if run.status not in UNFINISHED]
 
 
 def _results(kit: Kit, run_id: str) -> list[ToolResult]:
@@ -121,7 +127,8 @@ def _stale(
     gone = kit.records.history.ever_had(map(tool_path, named - kit.catalog().sources.keys()))
     if gone:
         yield Finding(
-            f"{key} gone", f"{said} may be stale: it names {min(gone)[6:-3]}, a tool that you no longer have."
+            f"gone {digest(entry.label, min(gone))[:12]}",
+            f"{said} may be stale: it names {min(gone)[6:-3]}, a tool that you no longer have.",
         )
     if age.days >= kit.config.reflection.stale_after_days:
         yield Finding(f"{key} old", f"{said} may be stale: it is {age.days} days old.")
@@ -131,7 +138,7 @@ def _contradictions(entries: list[PromptEntry]) -> Iterator[Finding]:
     """Entries on one subject share most of their words. Whether they disagree is for the model to say."""
     for (first, a), (second, b) in combinations([(e, set(key_words(e.content))) for e in entries], 2):
         if len(a & b) >= max(2, min(len(a), len(b)) / 2):
-            key = f"conflict {digest(first.label, first.content, second.label, second.content)[:12]}"
+            key = f"conflict {digest(first.label, second.label, first.created and first.created.isoformat())[:12]}"
             yield Finding(
                 key, f"{_shown(first)} may contradict or repeat a newer one. {_shown(second)} is that one."
             )

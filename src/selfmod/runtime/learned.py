@@ -58,7 +58,9 @@ class Prompts(_Learned):
 
     def _find(self, label: str, user: str) -> PromptEntry:
         entries = self._live().kit.entries
-        if entry := entries.find(_user(user), label) or entries.find(None, label):
+        if entry := entries.find(_user(user), label) or (
+            entries.find(None, label) if user == DEFAULT_USER else None
+        ):
             return entry
         if entries.is_owners(label):
             raise ConfigError(f"{label} is your own entry. Change it under `prompts` in the configuration.")

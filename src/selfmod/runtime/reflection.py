@@ -8,7 +8,7 @@ from selfmod.core.runs import Run
 from selfmod.core.text import clip
 from selfmod.core.wording import REFLECT
 from selfmod.gate import Kit
-from selfmod.runtime.introspection import Finding
+from selfmod.runtime.introspection import Finding, ended_tasks
 
 MAX_RUNS = 20
 MAX_RECORD_CHARS = 6000
@@ -43,7 +43,7 @@ def reflection(kit: Kit, user: str, focus: str = "", findings: Sequence[Finding]
 def _latest(kit: Kit, user: str) -> list[Run]:
     """As many as even a small model can read."""
     kept, size = list[Run](), 0
-    for run in reversed(kit.records.runs.latest(user, "task", MAX_RUNS)):
+    for run in reversed(ended_tasks(kit, user, MAX_RUNS)):
         size += len(_exchange(run))
         if size > MAX_RECORD_CHARS:
             break

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable
 from datetime import timedelta
+from itertools import takewhile
 
 from selfmod.core.errors import SelfmodError
 from selfmod.core.runs import Run
@@ -38,8 +39,10 @@ def _due(kit: Kit, user: str, every: timedelta | None) -> Run | None:
     reflections = runs.latest(user, "reflection", 50)
     if any(run.status in UNFINISHED for run in reflections):
         return None
-    if reflections and reflections[-1].status == "failed" and now - reflections[-1].created_at < TICK:
+    failures = len(list(takewhile(lambda run: run.status == "failed", reversed(reflections))))
+    if failures and now - reflections[-1].created_at < min(TICK * 2 ** (failures - 1), timedelta(days=1)):
         return None
+    reflections = [run for run in reflections if run.status != "failed"]
     if kit.entries.room(kit.entries.author_for(user)).next_change:
         return None  # It could change nothing.
     if kit.config.reflection.introspection and (found := findings(kit, user)):

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from selfmod.core.cases import digest
-from selfmod.core.runs import Run
+from selfmod.core.runs import CANCELLED, Run
 from selfmod.core.text import clip
 from selfmod.gate import Kit
 
@@ -25,7 +25,7 @@ def spark_of(kit: Kit, parent: Run, task: str, call: str, sources: tuple[str, ..
 
 def report_of(kit: Kit, spark: Run) -> Run | None:
     parent = kit.records.runs.get(spark.parent or "")
-    if parent is None:
+    if parent is None or spark.error == CANCELLED:
         return None
     outcome = f"reports:\n{spark.answer}" if spark.status == "done" else f"{spark.status}: {spark.error}"
     task = (

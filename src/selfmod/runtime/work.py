@@ -10,11 +10,11 @@ from selfmod.core.events import Emit, Progress, Text, ignore
 from selfmod.core.messages import Reply, Request, ToolResult, ToolSpec, UserMessage
 from selfmod.core.model import Model
 from selfmod.core.runs import Run, Status
-from selfmod.core.text import well_formed
+from selfmod.core.text import clip, well_formed
 from selfmod.runtime.compaction import summarize
 from selfmod.runtime.conversation import Conversation
 from selfmod.runtime.redaction import redacted_reply
-from selfmod.runtime.sizes import tokens_of
+from selfmod.runtime.sizes import chars_within, tokens_of
 from selfmod.runtime.sparks import report_of, spark_of
 from selfmod.toolbox import Toolbox
 
@@ -51,6 +51,10 @@ class Work:
         started = self.conversation.run == self.run.id
         self.run = replace(self.run, status="running", error="")
         if not started:
+            if self.run.kind in ("report", "reflection"):  # The host wrote these, so it makes them fit.
+                self.run = replace(
+                    self.run, task=clip(self.run.task, chars_within(self.window // 2, self.run.task))
+                )
             if (size := tokens_of(self.run.task)) > 2 * self.window:
                 raise ContextOverflow(
                     f"The task is about {size:,} tokens, and {model.name} reads {self.window:,}. "
