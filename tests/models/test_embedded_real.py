@@ -5,10 +5,12 @@ import json
 
 import pytest
 
+from selfmod import AgentProcess, ProcessConfig
 from selfmod.core.errors import ContextOverflow
 from selfmod.core.events import Draft, Text, ignore
 from selfmod.core.messages import Reply, Request, ToolSpec, UserMessage
 from selfmod.models import DEFAULT_MODEL, open_model
+from selfmod.testing import ScriptedModel
 
 pytestmark = pytest.mark.slow
 
@@ -80,3 +82,12 @@ async def test_a_cancelled_reply_leaves_the_model_usable(model):
     with pytest.raises(asyncio.CancelledError):
         await story
     assert "Rome" in (await model.reply(ask("What is the capital of Italy?"), ignore)).text
+
+
+async def test_a_preference_is_in_the_prompt_after_a_restart(model, tmp_path):
+    listener = ScriptedModel("Hello.")
+    for speaker, message in [(model, "I don't like coriander in my food."), (listener, "Hello.")]:
+        config = ProcessConfig(model=speaker, execution_mode="open")
+        async with AgentProcess("cook", config, home=tmp_path) as process:
+            await process.ask(message)
+    assert "coriander" in listener.requests[0].system

@@ -6,7 +6,7 @@ from selfmod.core.events import Text
 from selfmod.core.messages import Request
 from selfmod.models.embedded import prompts, values
 from selfmod.models.embedded.asker import Asker
-from selfmod.models.embedded.engine import Prompt
+from selfmod.models.embedded.engine import Prompt, Turn
 from selfmod.models.embedded.history import chat_turns, system_turns
 
 _CHAT_TOKENS = 1024
@@ -20,9 +20,19 @@ def say(asker: Asker, text: str) -> str:
 
 
 async def chat(asker: Asker, request: Request) -> str:
-    prompt = Prompt(chat_turns(request), max_tokens=_CHAT_TOKENS)
+    return await _stream(asker, chat_turns(request))
+
+
+async def _stream(asker: Asker, turns: list[Turn]) -> str:
+    prompt = Prompt(turns, max_tokens=_CHAT_TOKENS)
     reply = await asker.ask(prompt, lambda piece: asker.emit(Text(piece)))
     return reply.text if reply.whole else reply.text + say(asker, prompts.CUT_SHORT)
+
+
+async def recall(asker: Asker, request: Request, task: str, memories: list[str]) -> str:
+    """Answer from memories. In plain chat the model denies knowing anything personal, even with them in view."""
+    question = prompts.RECALL_REQUEST.format(memories="\n".join(memories), task=task)
+    return await _stream(asker, [*system_turns(request), *prompts.RECALL_EXAMPLES, ("user", question)])
 
 
 async def report(asker: Asker, request: Request, task: str, result: str) -> str:

@@ -100,6 +100,83 @@ FILL_EXAMPLES = _lesson(
     ),
 )[1:]
 
+PREFERENCE, RULE, FACT, REQUEST, CHAT = LASTING_KINDS = ("preference", "rule", "fact", "request", "chat")
+KEPT_KINDS = (PREFERENCE, RULE)
+LASTING = _lesson(
+    "Classify each message.\n"
+    f"{PREFERENCE}: what the user likes, dislikes, needs or cannot have\n"
+    f"{RULE}: how the assistant should talk, write or behave in all its replies\n"
+    f"{FACT}: a name, date, place or number to remember\n"
+    f"{REQUEST}: one job to do now\n"
+    f"{CHAT}: greetings, thanks, moods, news",
+    *(
+        (ROUTE_MESSAGE.format(task=task), f"{ROUTE_OPENING} {kind}")
+        for task, kind in [
+            ("Write a limerick about a goat.", REQUEST),
+            ("I can't stand horror films.", PREFERENCE),
+            ("Thanks, I love it!", CHAT),
+            ("Put the conclusion first.", RULE),
+            ("Remember that my gate code is 5512.", FACT),
+            ("Explain how tides work.", REQUEST),
+            ("I'm diabetic, so no sugary recipes.", PREFERENCE),
+            ("I had a long day at work.", CHAT),
+            ("Write dates with the day first.", RULE),
+            ("I need the sum of 4 and 19.", REQUEST),
+            ("Long introductions annoy me.", PREFERENCE),
+            ("Remember that I am colour-blind.", PREFERENCE),
+            ("Talk to me like an old friend.", RULE),
+        ]
+    ),
+)
+
+ENTRY = "The user told you: {message}"
+LABEL_OPENING = "Topic:"
+LABEL = _lesson(
+    "Name the exact topic of each message in two or three words.",
+    *(
+        (ROUTE_MESSAGE.format(task=task), f"{LABEL_OPENING} {label}")
+        for task, label in [
+            ("I can't stand horror films.", "horror films"),
+            ("Call me Captain.", "form of address"),
+            ("Always write dates with the day first.", "date format"),
+        ]
+    ),
+)
+
+RECALL_REQUEST = "My notes:\n{memories}\n\n{task}"
+RECALL_EXAMPLES = _lesson(
+    "",
+    *(
+        (RECALL_REQUEST.format(memories=memories, task=task), answer)
+        for memories, task, answer in [
+            ("[4] my gate code is 5512.", "What is my gate code?", "Your gate code is 5512."),
+            ("[9] I parked on level C.", "Where did I park?", "You parked on level C."),
+        ]
+    ),
+)[1:]
+
+KEEP, REMOVE = "keep", "remove"
+REVIEW_OPENING = "Decision:"
+REVIEW = _lesson(
+    f"Decide whether to {KEEP} or {REMOVE} the first entry. Remove it only if it is no longer true.",
+    *(
+        (f'The entry "{label}" ("{content}") may {doubt}', f"{REVIEW_OPENING} {decision}")
+        for label, content, doubt, decision in [
+            (
+                "maps",
+                "Avoid get_map.",
+                "be stale: you wrote it right after get_map failed, perhaps in an outage. "
+                "It has worked 3 times since.",
+                REMOVE,
+            ),
+            ("films", "No horror films.", "be stale: it is 200 days old.", KEEP),
+            ("seat", "Book aisle seats.", 'contradict a newer one: "Book window seats."', REMOVE),
+            ("trains", "Book early trains.", 'contradict a newer one: "Book quiet trains."', KEEP),
+            ("fax", "Use send_fax.", "be stale: it names a tool that you no longer have.", REMOVE),
+        ]
+    ),
+)
+
 NOTE = "Note: {text}"
 TOOL_RESULT = "The tool {name} returned:\n{text}"
 TOOL_FAILURE = "The tool {name} failed:\n{text}"
@@ -107,5 +184,10 @@ USE_RESULT = "Use this to reply to my message: {task}"
 
 YES = "Yes, that is true."
 NO = "No, that is false."
+SAVED = "Noted. I will keep to that from now on."
+REMEMBERED = "I will remember that."
+NOT_SAVED = "I could not save that for later conversations: {problem}"
+NOT_CHANGED = "I could not make a change: {problem}"
+NOTHING_TO_CHANGE = "I found nothing to change."
 GAVE_UP = "I could not do this. My last attempt ended with: {problem}"
 CUT_SHORT = "\n\n[The reply was cut off at its length limit.]"

@@ -6,8 +6,9 @@ import uuid
 from collections.abc import Mapping
 from typing import TypeAlias
 
-from selfmod.core.messages import Json, Request, ToolCall, ToolSpec
-from selfmod.models.embedded import answering, calling, matching, prompts, values
+from selfmod.core.messages import Json, Request, ToolCall, ToolSpec, UserMessage
+from selfmod.core.wording import REFLECT
+from selfmod.models.embedded import answering, calling, cues, learning, matching, prompts, reflecting, values
 from selfmod.models.embedded.asker import Asker
 from selfmod.models.embedded.engine import Prompt
 from selfmod.models.embedded.history import CREATE, UPDATE, Attempt, read_history
@@ -35,13 +36,24 @@ class Steering:
         self._history = read_history(request.messages)
         self._task = self._history.task
         self._offered = {tool.name: tool for tool in request.tools}
-        self._callable = [tool for tool in request.tools if tool.name not in (CREATE, UPDATE)]
+        self._callable = [
+            tool
+            for tool in request.tools
+            if tool.name not in (CREATE, UPDATE) and learning.is_within_reach(self._task, tool)
+        ]
 
     async def next_move(self) -> Move:
         """An answer, already emitted, or one call."""
         attempts = self._history.attempts
         if not self._task or not (self._offered or attempts):
             return await answering.chat(self._asker, self._request)
+        if self._task.startswith(REFLECT) and learning.SELF_PROMPT in self._offered:
+            edit = await reflecting.next_edit(self._asker, self._task, self._request.system, attempts)
+            if edit:
+                return _call(learning.SELF_PROMPT, edit)
+            return answering.say(self._asker, reflecting.summary(attempts))
+        if attempts and (words := learning.acknowledgement(attempts[-1])):
+            return answering.say(self._asker, words)
         await self._resolve_follow_up()
         try:
             return await (self._react(attempts[-1]) if attempts else self._begin())
@@ -64,6 +76,10 @@ class Steering:
         if tool := matching.asked_alike(self._task, self._callable):
             return await self._use(tool)
         kind = await calling.classify(self._asker, self._task)
+        if kept := await self._keep(kind):
+            return kept
+        if memories := learning.recalled_for(self._request, self._task):
+            return await answering.recall(self._asker, self._request, self._task, memories)
         candidates = [tool for tool in self._callable if matching.is_eligible(self._task, tool)]
         if kind == prompts.COMPUTE:
             candidates = [tool for tool in candidates if matching.is_named(self._task, tool)]
@@ -80,6 +96,16 @@ class Steering:
             if CREATE in self._offered:
                 return await self._write(writer, sketch)
         return await answering.chat(self._asker, self._request)
+
+    async def _keep(self, kind: str) -> ToolCall | None:
+        """A call that saves the message, if it is the user's own and is meant to last."""
+        said = self._history.task
+        if not any(isinstance(m, UserMessage) and m.text.strip() == said for m in self._request.messages):
+            return None
+        if kind == prompts.COMPUTE and not cues.is_personal(said):
+            return None
+        kept = await learning.keep(self._asker, self._request, said)
+        return _call(*kept) if kept else None
 
     async def _react(self, last: Attempt) -> Move:
         tool = self._offered.get(last.tool)
