@@ -126,7 +126,7 @@ async def test_the_memory_limit_cannot_be_raised(either):
     assert "not allowed to raise" in outcome.error
 
 
-@pytest.mark.parametrize("name", ["pydantic", "nono_py", "pyseccomp", "selfmod", "pip"])
+@pytest.mark.parametrize("name", ["pydantic", "nono_py", "pyseccomp", "selfmod.store", "pip"])
 async def test_the_hosts_packages_cannot_be_imported(either, name):
     base = sysconfig.get_path("purelib", vars={"base": sys.base_prefix})
     outcome = await run(either, PRELUDE + f"sys.path += x; import {name}", x=[*sys.path, base])

@@ -8,6 +8,7 @@ import sys
 from textwrap import dedent
 
 from selfmod.core.needs import Needs
+from selfmod.testing import call
 
 ADD = '''def add(a: int, b: int) -> int:
     """Add two numbers.
@@ -84,3 +85,11 @@ def selfmod(*arguments, env=None, **options):
         text=True,
         **options,
     )
+
+
+def editing(old, new, path="program.py", **more):
+    return call("edit_source", path=path, old_text=old, new_text=new, reason="A test edits it", **more)
+
+
+async def edit(process, old, new, path="program.py", **more):
+    return await process.call("edit_source", json.loads(editing(old, new, path, **more).arguments))

@@ -80,9 +80,8 @@ async def test_the_limits_hold_across_restarts_rollbacks_and_ways_of_asking(agen
         MARKER, "Oh", call("self_prompt", action="add", label="d", content="4"), last_text, **settings
     )
     await process.ask("Go", conversation="c")
-    await process.ask("And?", conversation="c")
     refusal = "The next change is possible in 50 minutes, at 2030-01-01 01:00:00 UTC."
-    assert process.config.model.requests[1].messages[-2].text.endswith(refusal)
+    assert process.config.model.requests[1].messages[-1].text.endswith(refusal)
     assert (await process.reflect()).answer.endswith(refusal)
     assert (await entry(process, "add", "e", "5", user="another")).ok
     clock.advance(minutes=50)

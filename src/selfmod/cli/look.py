@@ -13,6 +13,7 @@ from selfmod.core.errors import ConfigError
 from selfmod.core.messages import Json, ToolResult
 from selfmod.core.names import DEFAULT_USER
 from selfmod.core.text import did_you_mean
+from selfmod.programs.source import readable_diff
 
 app = typer.Typer()
 
@@ -62,7 +63,10 @@ def show(
 ) -> None:
     """Show one generation: who made it and why, its checks and its diff."""
     with records_of(agent) as records:
-        found, diff = records.history.get(generation), records.history.diff(generation)
+        found, diff = (
+            records.history.get(generation),
+            readable_diff(*records.history.before_and_after(generation)),
+        )
     if as_json:
         say_json(vars(found) | {"diff": diff})
         return

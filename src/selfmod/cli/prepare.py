@@ -77,7 +77,7 @@ def doctor(agent: Agent = None, model: ModelSpec = None, as_json: AsJson = False
     from selfmod.runtime.doctor import examine
 
     process = process_for(agent, options_of(model))
-    findings = asyncio.run(examine(process.config, process.home))
+    findings = asyncio.run(examine(process.config, process.home, model))
     if as_json:
         say_json(findings)
     else:

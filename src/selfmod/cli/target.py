@@ -113,7 +113,7 @@ def _with_options(config: "ProcessConfig", options: dict[str, Json]) -> "Process
     grants = config.grants.model_copy(
         update={kind: getattr(config.grants, kind) + more[kind] for kind in more}
     )
-    return config.model_copy(update={"grants": grants, "model": options.get("model", config.model)})
+    return config.model_copy(update={"grants": grants})
 
 
 def has_configuration(agent: str | None) -> bool:

@@ -61,6 +61,8 @@ class Watch:
                 )
             case events.Changed(generation):
                 note(f"  ✓ generation {generation.generation}: {', '.join(generation.paths)}", "green")
+            case events.Reloaded(generation):
+                note(f"↻ Reloaded the program of generation {generation}", "magenta")
             case events.ToolReturned(result):
                 note(f"← {clip(result.text, 1500)}".replace("\n", "\n  "), "dim" if result.ok else "yellow")
             case events.Finished(run):
@@ -69,7 +71,7 @@ class Watch:
                     note(f"Waiting. {run.error}", "yellow")
                 elif run.status != "done":
                     warn(f"{run.status.capitalize()}: {run.error}")
-                elif self._answer and not (self._live and self._text):
+                elif self._answer and not (self._live and self._text.strip().endswith(run.answer.strip())):
                     say(run.answer)
 
     def _called(self, call: ToolCall) -> None:

@@ -4,14 +4,14 @@ import sys
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from selfmod.cli.options import Agent, AsJson, Conversation, GrantFs, GrantHost, ModelSpec, User
 from selfmod.cli.target import options_of, process_for, process_to_undo, records_of, using
-from selfmod.cli.terminal import note, say_json
-from selfmod.core.errors import SelfmodError
+from selfmod.cli.terminal import note, say, say_json
+from selfmod.core.errors import ConfigError, SelfmodError
 from selfmod.core.messages import Json
 from selfmod.core.names import DEFAULT_USER
 from selfmod.core.runs import MAX_TASK_CHARS, Run
@@ -33,6 +33,9 @@ def run(
     conversation: Conversation = None,
     grant_fs: GrantFs = None,
     grant_host: GrantHost = None,
+    objective: Annotated[
+        bool, typer.Option("--objective", "--self", help="Work on it over many turns.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Do one task and print the answer."""
@@ -42,6 +45,9 @@ def run(
 
     async def work() -> Run:
         await process.start(resume=False)
+        if objective:
+            started = process.start_objective(text, user=user, conversation=conversation)
+            return await show_all(process, process.follow(started), not as_json)
         return await show_all(
             process, process.stream(text, user=user, conversation=conversation), not as_json
         )
@@ -84,13 +90,51 @@ def resume(
     discard: Annotated[bool, typer.Option("--discard", help="Stop those runs instead.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Carry on whatever a crash or Ctrl-C left unfinished."""
+    """Carry on whatever a crash, Ctrl-C or a pause left unfinished."""
+    with records_of(agent) as records:
+        for paused in records.runs.unfinished():
+            if records.runs.order_for(paused.id) == "pause":
+                records.runs.order(paused.id, None)
     runs = carry_on(agent, lambda run: True, options_of(model), discard=discard, answers=not as_json)
     if as_json:
         say_json(runs)
     elif not runs:
         note("Nothing is unfinished.")
     raise typer.Exit(not discard and any(each.status != "done" for each in runs))
+
+
+RunId = Annotated[str | None, typer.Argument(metavar="[RUN]", help="Default: every unfinished objective.")]
+
+
+@app.command()
+def pause(run_id: RunId = None, agent: Agent = None) -> None:
+    """Hold a run at the end of its step, until `selfmod resume`."""
+    for each in _order(agent, run_id, "pause"):
+        say(f"{each.id} is paused: {each.task[:200]}")
+
+
+@app.command()
+def stop(run_id: RunId = None, agent: Agent = None) -> None:
+    """End a run, in whichever process it is."""
+    stopped = {each.id for each in _order(agent, run_id, "stop")}
+    carry_on(agent, lambda run: run.id in stopped, {}, discard=True, answers=False)
+    say(f"Stopped: {', '.join(sorted(stopped))}")
+
+
+def _order(agent: str | None, run_id: str | None, order: Literal["pause", "stop"]) -> list[Run]:
+    with records_of(agent) as records:
+        runs = [
+            run
+            for run in records.runs.unfinished()
+            if (run.id == run_id if run_id else run.kind == "objective")
+        ]
+        if not runs:
+            raise ConfigError(
+                f"{records.name} has no unfinished {f'run {run_id}' if run_id else 'objective'}."
+            )
+        for each in runs:
+            records.runs.order(each.id, order)
+    return runs
 
 
 def carry_on(

@@ -86,6 +86,8 @@ class OpenModeConfig(Section):
     max_self_prompt_length: int = Field(default=2_000, ge=1, le=20_000)
     self_prompt_rate_limit: int = Field(default=5, ge=1, le=20)
     self_prompt_rate_window_minutes: int = Field(default=60, ge=1, le=1_440)
+    allow_program_edit: bool = False
+    max_continuations: Count = 20
     max_sparks: int = Field(default=3, ge=0, le=100)
 
 
@@ -172,6 +174,7 @@ class ProcessConfig(Section):
     """With no `model`, the embedded one runs."""
 
     model: Annotated[str | Model | None, PlainValidator(_model)] = None
+    models: tuple[Annotated[str | Model, PlainValidator(_model)], ...] = ()
     context_window: int | None = Field(default=None, ge=1_000)
     instructions: str = Field(default="", max_length=200_000)
     prompts: dict[Word, Annotated[str, Field(max_length=200_000)]] = {}

@@ -1,9 +1,10 @@
 """What the journal holds: the messages of a conversation, and the marks that recovery and compaction need."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime
 from typing import TypeAlias
 
-from selfmod.core.messages import Message
+from selfmod.core.messages import Json, Message
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,7 @@ class Summary:
     keep_from: int
     task: str | None = None
     sources: tuple[str, ...] = ()
+    state: dict[str, Json] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,42 @@ class Contact:
     source: str | None = None
 
 
-Body: TypeAlias = Message | Summary | Contact
+@dataclass(frozen=True)
+class State:
+    """The program's `agent.state`, after a step that changed it."""
+
+    value: dict[str, Json]
+
+
+@dataclass(frozen=True)
+class Use:
+    """A call that the program made itself, with its result. The model does not see it."""
+
+    call_id: str
+    name: str
+    arguments: str
+    text: str
+    ok: bool
+
+
+@dataclass(frozen=True)
+class Aside:
+    """A question that the program put to a model outside the conversation, with its answer."""
+
+    model: str
+    question: str
+    answer: str
+
+
+@dataclass(frozen=True)
+class Reload:
+    """From here on the run is under another program."""
+
+    generation: int
+    pid: int
+
+
+Body: TypeAlias = Message | Summary | Contact | State | Use | Aside | Reload
 
 
 @dataclass(frozen=True)
@@ -35,3 +72,4 @@ class Entry:
     run: str
     generation: int
     body: Body
+    time: datetime

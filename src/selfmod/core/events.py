@@ -65,6 +65,13 @@ class Changed:
 
 
 @dataclass(frozen=True)
+class Reloaded:
+    """The run goes on under the program of this generation."""
+
+    generation: int
+
+
+@dataclass(frozen=True)
 class Finished:
     """The last event of a run."""
 
@@ -72,7 +79,17 @@ class Finished:
 
 
 Event: TypeAlias = (
-    Started | Text | Draft | Retrying | Progress | ToolCalled | ToolReturned | Checked | Changed | Finished
+    Started
+    | Text
+    | Draft
+    | Retrying
+    | Progress
+    | ToolCalled
+    | ToolReturned
+    | Checked
+    | Changed
+    | Reloaded
+    | Finished
 )
 Emit: TypeAlias = Callable[[Event], None]
 

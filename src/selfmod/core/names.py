@@ -9,7 +9,7 @@ from selfmod.core.text import clip
 
 # Every meta-tool's name is reserved, permitted or not, so that granting one never shadows a learned tool.
 META_TOOLS = frozenset(
-    """add_trigger call_tool check_budget check_mission connect_mcp_server create_tool edit_source find_tools
+    """add_trigger call_tool check_budget check_mission checkpoint connect_mcp_server create_tool edit_source find_tools
     forget_memory get_secret list_capabilities list_processes modify_instructions read_source remove_tool
     remove_trigger search_memory self_prompt send_message spark spawn_process store_memory update_tool
     """.split()  # noqa: SIM905
@@ -35,14 +35,14 @@ def require_agent_name(name: str) -> str:
     return require_label("an agent", name)
 
 
-def require_tool_name(name: str) -> None:
+def require_tool_name(name: str, may_be_built_in: bool = False) -> None:
     """A tool's name must suit every provider, and Python's `import` as well."""
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name) or keyword.iskeyword(name):
         raise Refusal(
             f"{clip(name, 100)!r} cannot name a tool. Use up to 64 ASCII letters, digits and underscores, "
             "starting with a letter, and no Python keyword."
         )
-    if name.lower() in META_TOOLS:
+    if name.lower() in META_TOOLS and not may_be_built_in:
         raise Refusal(f"the name {name} belongs to a built-in tool. Choose another name.")
 
 

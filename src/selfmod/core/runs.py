@@ -7,9 +7,10 @@ from typing import Literal, TypeAlias
 from selfmod.core.messages import Json
 
 MAX_TASK_CHARS = 4_000_000
+PAUSED = "The run is paused."
 CANCELLED = "The run was cancelled."
 
-RunKind: TypeAlias = Literal["task", "reflection", "spark", "report"]
+RunKind: TypeAlias = Literal["task", "objective", "reflection", "spark", "report"]
 Status: TypeAlias = Literal["queued", "running", "waiting", "done", "stopped", "failed"]
 
 
@@ -19,6 +20,7 @@ class Run:
 
     `approval` is the last one that it waited for. `sources` are the untrusted texts that it has read. Runs
     with the same `root` share one budget. `findings` are the keys of the evidence that started a reflection.
+    `program` stands for the one that took its last step. An objective has `more` to do if this turn set a `checkpoint`.
     `options` are the command line's additions to the configuration, which apply again when it is resumed.
     """
 
@@ -43,6 +45,11 @@ class Run:
     root: str | None = None
     sources: tuple[str, ...] = ()
     findings: tuple[str, ...] = ()
+    steps: int = 0
+    program: str | None = None
+    checkpoint: str = ""
+    more: bool = False
+    continuations: int = 0
     options: dict[str, Json] = field(default_factory=dict)
 
     @property

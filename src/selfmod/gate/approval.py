@@ -14,6 +14,7 @@ from selfmod.core.needs import Needs
 from selfmod.core.tree import Check, Patch, Tree, diff
 from selfmod.gate.catalog import Bundle
 from selfmod.gate.kit import Kit
+from selfmod.programs.source import readable_diff
 
 log = logging.getLogger("selfmod")
 
@@ -51,7 +52,7 @@ class Asker:
             authority=authority,
             sources=patch.sources,
             patch=patch,
-            diff=diff(tree.files, patch.edits),
+            diff=readable_diff(tree.files, patch.edits),
             checks=tuple(checks),
         )
         await self._ask(approval, digest(dict(patch.edits)))

@@ -66,10 +66,7 @@ class Catalog:
     def bundle(self, name: str) -> Bundle:
         if name not in self._bundles:
             file, sources = read_tool(name, self.sources[name]), with_imports(name, self.sources)
-            needs = (
-                self._owned.built_in.get(each) or read_tool(each, text).needs
-                for each, text in sources.items()
-            )
+            needs = (self._owned.needs_of(each, text) for each, text in sources.items())
             function = self._owned.functions.get(name)
             spec = function.spec if function else file.spec
             self._bundles[name] = Bundle(

@@ -15,7 +15,7 @@ from selfmod.gate import regression
 from selfmod.gate.catalog import Bundle, Catalog
 from selfmod.gate.kit import Kit
 from selfmod.gate.lint import lint
-from selfmod.gate.trying import Case, Failures, failed_examples, failures
+from selfmod.gate.trying import Case, doctest_report, failed_examples, failures
 
 EARLIER_VERSIONS = 20
 
@@ -148,15 +148,13 @@ class Examination:
         beyond = {
             e.group for e, got in failed.items() if isinstance(e, Example) and any(s in got for s in signs)
         }
-        wrong: Failures = {
-            e: got for e, got in failed.items() if isinstance(e, Example) and e.group not in beyond
-        }
+        wrong = {e: got for e, got in failed.items() if isinstance(e, Example) and e.group not in beyond}
         skipped = sum(example.group in beyond for example in bundle.examples)
         ran = len(bundle.examples) - skipped
         detail = f"{ran} passed" + (
             f", {skipped} skipped since they need the outside world" if skipped else ""
         )
-        self._found(bundle, "doctests", _doctest_report(path, len(bundle.examples), wrong), detail)
+        self._found(bundle, "doctests", doctest_report(path, len(bundle.examples), wrong), detail)
         return ran > 0
 
     async def _still_loads(self, trial: Trial) -> bool:
@@ -195,20 +193,11 @@ class Examination:
             )
 
     def _found(self, bundle: Bundle, name: str, fault: str, detail: str = "") -> None:
-        check = Check(tool_path(bundle.name), name, not fault, self.kit.secrets.redact(fault or detail))
+        self.found(tool_path(bundle.name), name, fault, detail)
+
+    def found(self, path: str, name: str, fault: str, detail: str = "") -> None:
+        check = Check(path, name, not fault, self.kit.secrets.redact(fault or detail))
         self.emit(Checked(check))
         if fault:
             raise Refusal(check.detail)
         self.checks.append(check)
-
-
-def _doctest_report(path: str, total: int, failed: Failures) -> str:
-    lines = [f"{len(failed)} of {total} doctests failed in {path}. Mend the code, or a wrong example."]
-    for example, got in list(failed.items())[:3]:
-        assert isinstance(example, Example)
-        lines += [
-            f">>> {clip(example.source.strip(), 300)}",
-            f"Expected: {clip(example.want.strip(), 300) or 'no output'}",
-            f"Got: {clip(got.strip(), 1000) or 'no output'}",
-        ]
-    return "\n".join(lines) if failed else ""

@@ -1,6 +1,6 @@
 """Takes a patch through the rules, the checks and the owner's approval, and commits it."""
 
-from functools import reduce
+from functools import partial, reduce
 from operator import or_
 
 from selfmod.core.approvals import Approval, OnApproval
@@ -14,6 +14,8 @@ from selfmod.gate import checks, rules
 from selfmod.gate.approval import Asker
 from selfmod.gate.catalog import Catalog
 from selfmod.gate.kit import Kit
+from selfmod.gate.programs import check_program
+from selfmod.programs.source import PROGRAM
 
 _DEFERRED = "The other checks run after approval, when its packages may be installed."
 
@@ -39,6 +41,8 @@ class Gate:
                     found = checks.Examination(kit, patch.user, patch.supersedes, emit)
                     for trial in trials:
                         found.read(trial)
+                    if patch.kind == "change" and (source := patch.edits.get(PROGRAM)):
+                        await check_program(kit, source, partial(found.found, PROGRAM))
                     if ask and authority.packages:
                         found.checks.append(Check("", "deferred", True, _DEFERRED))
                     else:

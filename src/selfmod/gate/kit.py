@@ -13,10 +13,12 @@ from selfmod.authority.budget import Budget
 from selfmod.authority.functions import OwnerFunction
 from selfmod.authority.grants import Grants
 from selfmod.authority.packages import Packages
+from selfmod.core.cases import digest
 from selfmod.core.clock import Clock
 from selfmod.core.config import ProcessConfig
 from selfmod.core.errors import ConfigError, Refusal
 from selfmod.core.hosts import covers
+from selfmod.core.model import Model
 from selfmod.core.needs import Needs
 from selfmod.core.paths import user_path
 from selfmod.core.prompts import INSTRUCTIONS
@@ -27,6 +29,7 @@ from selfmod.core.tree import Tree
 from selfmod.gate.catalog import Bundle, Catalog
 from selfmod.gate.entries import Entries
 from selfmod.gate.owned import OwnerTools
+from selfmod.models import DEFAULT_MODEL
 from selfmod.sandbox import Sandbox, Scope, Worker
 from selfmod.store import Store
 
@@ -86,6 +89,21 @@ class Kit:
         self._catalog = Catalog(Tree(), self.owned)
         self._granted = (0, grants.owners)
 
+    def models(self, preferred: str | None = None) -> dict[str, str | Model]:
+        """Those that a program may choose, by name. The first is the default."""
+        first = (
+            preferred or self.records.model.get(self.configured_model) or self.config.model or DEFAULT_MODEL
+        )
+        return {each if isinstance(each, str) else each.name: each for each in (first, *self.config.models)}
+
+    @property
+    def configured_model(self) -> str:
+        model = self.config.model or DEFAULT_MODEL
+        return model if isinstance(model, str) else model.name
+
+    def program_scope(self, user: str, source: str) -> Scope:
+        return replace(self._scope, user=user, purpose=digest(source), patient=True)
+
     def instructions(self) -> str:
         """The agent's own, while the owner permits them, and else the owner's."""
         own = self.config.open_mode.allow_identity_change and self.records.history.tree().files.get(
@@ -135,7 +153,7 @@ class Kit:
         sources = bundle.code.sources
         if any(map(self.is_marked, sources)):
             return True
-        running = (name for name, text in sources.items() if read_tool(name, text).needs.commands)
+        running = (name for name, text in sources.items() if self.owned.needs_of(name, text).commands)
         return self.is_marked(bundle.name) is None and any(self.is_marked(name) is None for name in running)
 
     def trusts(self, source: str) -> bool:

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
 from importlib import import_module
 from symtable import symtable
+from typing import Any
 
 from pyflakes.checker import Checker
 from pyflakes.messages import UndefinedLocal, UndefinedName
@@ -32,21 +33,29 @@ def lint(
     path = tool_path(name)
     module = parse(source, path)
     try:
-        messages = Checker(module, path).messages
         # Which modules a package provides is known only once it is installed, so the load check sees to that.
         foreign = [] if needs.packages else list(_foreign_imports(module))[:MAX_FAULTS]
     except RecursionError:
         return [f"{path} nests too deeply. Simplify it."]
-    faults = {_undeclared(name, packages): line for line, name in foreign}
-    unknown: dict[str, int] = {}
-    for message in sorted(messages, key=lambda message: message.lineno):
-        if isinstance(message, UndefinedName):
-            unknown.setdefault(message.message_args[0], message.lineno)
-        elif isinstance(message, UndefinedLocal):
-            faults[f"{message.message_args[0]!r} is read before it is assigned. Rename it."] = message.lineno
-    for word, line in list(unknown.items())[:MAX_FAULTS]:
-        faults[f"name {word!r} is not defined. {_advice(word, module, tools)}"] = line
-    return [f"{path} line {line}: {fault}" for fault, line in faults.items()][:MAX_FAULTS]
+    faults = [f"{path} line {line}: {_undeclared(top, packages)}" for line, top in foreign]
+    return (faults + undefined_names(path, module, tools))[:MAX_FAULTS]
+
+
+def undefined_names(path: str, module: ast.Module, tools: Collection[str]) -> list[str]:
+    try:
+        messages = sorted(Checker(module, path).messages, key=lambda message: message.lineno)
+    except RecursionError:
+        return [f"{path} nests too deeply. Simplify it."]
+    first: dict[str, Any] = {}
+    for message in messages:
+        if isinstance(message, UndefinedName | UndefinedLocal):
+            first.setdefault(message.message_args[0], message)
+    return [
+        f"{path} line {message.lineno}: name {word!r} is not defined. {_advice(word, module, tools)}"
+        if isinstance(message, UndefinedName)
+        else f"{path} line {message.lineno}: {word!r} is read before it is assigned. Rename it."
+        for word, message in list(first.items())[:MAX_FAULTS]
+    ]
 
 
 def _advice(word: str, module: ast.Module, tools: Collection[str]) -> str:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ class OwnerTools:
         self.sources: dict[str, str] = {}
         self.functions: dict[str, OwnerFunction] = {}
         self.built_in: dict[str, Needs] = {}
+        self._program_edit = config.open_mode.allow_program_edit
         self.paths: dict[Path, str] = {}
         for index, tool in enumerate(config.tools):
             try:
@@ -39,10 +41,16 @@ class OwnerTools:
         reading, writing = Needs(read=granted.folders), Needs(read=granted.read, write=granted.write)
         wanted = {"list_files": reading, "read_file": reading} if granted.folders else {}
         wanted |= {"write_file": writing, "edit_file": writing} if granted.write else {}
+        if granted.commands and self._program_edit:
+            wanted["run_command"] = replace(writing, commands=granted.commands)
         files = self.sources.keys() - self.functions.keys()
         for name in wanted.keys() - self.sources.keys():
             self.built_in[name] = wanted[name]
-            self.sources[name] = Path(__file__).with_name("file_tools.py").read_text(encoding="utf-8")
+            self.sources[name] = (
+                Path(__file__)
+                .with_name("command_tool.py" if name == "run_command" else "file_tools.py")
+                .read_text(encoding="utf-8")
+            )
         try:
             require_links(self.sources, changed=files)
             for name in files:
@@ -53,6 +61,9 @@ class OwnerTools:
                     raise Refusal(f"{name} declares what is not granted: {lacking}. Add that under grants.")
         except Refusal as error:
             raise ConfigError(str(error), place=("tools",)) from None
+
+    def needs_of(self, name: str, source: str) -> Needs:
+        return self.built_in.get(name) or read_tool(name, source).needs
 
     def _add(self, name: str, source: str) -> None:
         require_tool_name(name)

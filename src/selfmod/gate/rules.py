@@ -7,6 +7,8 @@ from selfmod.core.tree import Patch, Tree
 from selfmod.gate.catalog import Catalog
 from selfmod.gate.kit import Kit
 from selfmod.gate.lint import require_links
+from selfmod.gate.programs import program_rules
+from selfmod.programs.source import PROGRAM
 from selfmod.store.history import History
 
 
@@ -29,6 +31,8 @@ def enforce(kit: Kit, patch: Patch, before: Catalog, after: Catalog) -> None:
             _tool_rules(kit, patch, name, after)
         elif prompt_at(path):
             kit.entries.enforce(patch, path)
+        elif path == PROGRAM:
+            program_rules(kit, patch)
         elif path == INSTRUCTIONS:
             _instruction_rules(kit, patch, text)
         else:

@@ -9,6 +9,7 @@ from selfmod.authority.outside import Replay
 from selfmod.core.cases import CallCase, same_value
 from selfmod.core.errors import Refusal
 from selfmod.core.examples import Example
+from selfmod.core.text import clip
 from selfmod.gate.catalog import Bundle
 from selfmod.gate.kit import Kit
 from selfmod.sandbox import Outcome, Worker
@@ -64,3 +65,14 @@ def _passes(case: CallCase, outcome: Outcome) -> bool:
 
 def _user(case: CallCase) -> str:
     return case.user or ""
+
+
+def doctest_report(path: str, total: int, failed: dict[Example, str]) -> str:
+    lines = [f"{len(failed)} of {total} doctests failed in {path}. Mend the code, or a wrong example."]
+    for example, got in list(failed.items())[:3]:
+        lines += [
+            f">>> {clip(example.source.strip(), 300)}",
+            f"Expected: {clip(example.want.strip(), 300) or 'no output'}",
+            f"Got: {clip(got.strip(), 1000) or 'no output'}",
+        ]
+    return "\n".join(lines) if failed else ""

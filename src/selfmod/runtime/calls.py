@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 
+from selfmod.core.entries import Use
 from selfmod.core.errors import Stop, Waiting
 from selfmod.core.events import ToolCalled, ToolReturned
 from selfmod.core.messages import Reply, ToolCall, ToolResult
@@ -54,19 +55,37 @@ async def _each(work: Work, calls: Iterator[ToolCall], halts: list[Stop | Waitin
 
 async def _one(work: Work, call: ToolCall) -> None:
     asked = work.conversation.last_reply
-    assert asked is not None and isinstance(asked.body, Reply)
+    assert asked is not None
+    conclude(work, await _make(work, call, asked.generation))
+
+
+async def use(work: Work, call: ToolCall) -> ToolResult:
+    """Make a call of the program's own."""
+    if call.id not in work.conversation.uses:
+        result = await _make(work, call, work.run.generation)
+        work.journal(Use(call.id, call.name, call.arguments, result.text, result.ok))
+        work.emit(ToolReturned(result))
+    return work.conversation.uses[call.id]
+
+
+async def _make(work: Work, call: ToolCall, base: int) -> ToolResult:
     if action := work.conversation.begun.get(call.id):
-        result = ToolResult(call.id, call.name, UNKNOWN.format(action=action), ok=False)
-    else:
-        work.charge("tool_calls")
-        work.emit(ToolCalled(call))
-        caller = Caller(work.toolbox, work.run.user, asked.generation, work.run.id, call.id, work.emit, work)
-        try:
-            result = await work.toolbox.call(caller, call)
-        except Waiting:
-            work.run = work.kit.budget.refund(work.run, "tool_calls")  # It is charged when it is made.
-            raise
-    # The results of one reply share a third of the context that compaction can free.
+        return ToolResult(call.id, call.name, UNKNOWN.format(action=action), ok=False)
+    work.charge("tool_calls")
+    work.emit(ToolCalled(call))
+    try:
+        return await work.toolbox.call(
+            Caller(work.toolbox, work.run.user, base, work.run.id, call.id, work.emit, work), call
+        )
+    except Waiting:
+        work.run = work.kit.budget.refund(work.run, "tool_calls")  # It is charged when it is made.
+        raise
+
+
+def conclude(work: Work, result: ToolResult) -> None:
+    """The results of one reply share a third of the context that compaction can free."""
+    asked = work.conversation.last_reply
+    assert asked is not None and isinstance(asked.body, Reply)
     free = work.window - work.fixed_tokens - tokens_of(work.run.task)
     room = min(MAX_RESULT_TOKENS, max(free // 3, work.window // 16) // len(asked.body.calls))
     result = replace(result, text=clip(result.text, chars_within(room, result.text)))

@@ -33,7 +33,9 @@ async def summarize(
     if fresh <= (0 if must else window // 8):
         return None
     text = await _condense([_line(message) for message in messages[:cut]], window // 2, ask)
-    return Summary(text, positions[cut], task if holds_task else None, tuple(conversation.sources))
+    return Summary(
+        text, positions[cut], task if holds_task else None, tuple(conversation.sources), conversation.state
+    )
 
 
 def _cut(messages: Sequence[Message], keep: int) -> int:

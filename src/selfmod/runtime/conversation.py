@@ -4,7 +4,7 @@ import re
 import secrets
 from dataclasses import replace
 
-from selfmod.core.entries import Contact, Entry, Summary
+from selfmod.core.entries import Contact, Entry, State, Summary, Use
 from selfmod.core.messages import Message, Note, Reply, ToolCall, ToolResult, UserMessage
 from selfmod.core.text import well_formed
 from selfmod.runtime.sizes import tokens_in
@@ -41,6 +41,9 @@ class Conversation:
         self._deferred: list[tuple[int, Note]] = []
         self._call_ids: set[str] = set()
         self.begun: dict[str, str] = {}
+        self.results: dict[str, ToolResult] = {}
+        self.uses: dict[str, ToolResult] = {}
+        self.state = summary.state if summary else {}
         self.sources = dict.fromkeys(summary.sources if summary else ())
         if summary:
             self._add(0, Note(f"Summary of the conversation so far:\n{summary.text}"))
@@ -59,21 +62,28 @@ class Conversation:
 
     def take(self, entry: Entry) -> None:
         self._seen = entry.id
-        if entry.run != self.run and not isinstance(entry.body, Contact | Note):
+        if entry.run != self.run and isinstance(entry.body, UserMessage | Reply | ToolResult):
             self.run, self.repeats, self._steps = entry.run, 0, {}
+        if isinstance(entry.body, UserMessage):
+            self.uses, self.begun = {}, {}
         match entry.body:
             case Contact(call_id, action, effect, source):
                 if source and len(self.sources) < MAX_SOURCES:
                     self.sources[source] = None
                 if effect and call_id:
                     self.begun.setdefault(call_id, action)
+            case State(value):
+                self.state = value
+            case Use(call_id, name, _, text, ok):
+                self.uses[call_id] = ToolResult(call_id, name, text, ok)
             case Reply() as reply:
+                self.results = {}
                 self._add(entry.id, reply)
                 self.last_reply = entry
                 self._open = {call.id: None for call in reply.calls}
                 self._call_ids.update(self._open)
             case ToolResult() as result:
-                self._open[result.call_id] = entry
+                self._open[result.call_id], self.results[result.call_id] = entry, result
                 if all(self._open.values()):
                     for each in self._open.values():
                         assert each is not None and isinstance(each.body, ToolResult)
@@ -81,7 +91,8 @@ class Conversation:
                     self._count_step(entry.id)
                     for position, note in self._deferred:
                         self._add(position, note)
-                    self._open, self.begun, self._deferred = {}, {}, []
+                    self.begun = {key: action for key, action in self.begun.items() if key not in self._open}
+                    self._open, self._deferred = {}, []
             case Note() as note if self._open:  # Nothing may come between a reply and its results.
                 self._deferred.append((entry.id, note))
             case UserMessage() | Note() as message:

@@ -20,11 +20,11 @@ class Finding:
     detail: str
 
 
-async def examine(config: ProcessConfig, home: Path) -> list[Finding]:
+async def examine(config: ProcessConfig, home: Path, model: str | None) -> list[Finding]:
     return [
         await _finding("store", _store(home)),
         await _finding("sandbox", _sandbox(config)),
-        await _finding("model", _model(str(config.model or DEFAULT_MODEL))),
+        await _finding("model", _model(str(model or config.model or DEFAULT_MODEL))),
     ]
 
 

@@ -4,7 +4,7 @@ import asyncio
 from pathlib import Path
 
 from selfmod.core.model import Model
-from selfmod.models import DEFAULT_MODEL, open_model
+from selfmod.models import open_model
 from selfmod.sandbox import Sandbox
 from selfmod.store import Store
 
@@ -38,10 +38,9 @@ class Host:
             self.store.close()
         return self._members == 0
 
-    def model(self, choice: str | Model | None) -> Model:
-        if not isinstance(choice, str | None):
-            return choice
-        spec = choice or DEFAULT_MODEL
+    def model(self, spec: str | Model) -> Model:
+        if not isinstance(spec, str):
+            return spec
         if spec not in self._models:
             self._models[spec] = open_model(spec)
         return self._models[spec]

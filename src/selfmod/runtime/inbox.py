@@ -13,9 +13,9 @@ from typing import TypeAlias
 from selfmod.core.errors import ConfigError, Refusal, SelfmodError, Stop, StoreError, Waiting
 from selfmod.core.events import Event, Finished, Progress, Started
 from selfmod.core.model import Model
-from selfmod.core.runs import CANCELLED, Run
+from selfmod.core.runs import CANCELLED, PAUSED, Run
 from selfmod.runtime.conversation import Conversation
-from selfmod.runtime.steps import drive
+from selfmod.runtime.steps import Driver
 from selfmod.runtime.work import Work
 from selfmod.store.runs import UNFINISHED
 from selfmod.toolbox import Toolbox
@@ -41,11 +41,12 @@ class _Lane:
 
 
 class Inbox:
-    def __init__(self, toolbox: Toolbox, model: Callable[[], Model]) -> None:
+    def __init__(self, toolbox: Toolbox, open_model: Callable[[str | Model], Model]) -> None:
         self.awake = asyncio.Event()
         self.awake.set()
         self._toolbox = toolbox
-        self._model = model
+        self._open_model = open_model
+        self.preferred_model: str | None = None
         self._runs = toolbox.kit.records.runs
         self._holder = self._runs.new_holder()
         self._lanes: dict[tuple[str, str], _Lane] = {}
@@ -100,6 +101,7 @@ class Inbox:
         if withdrawn:
             self._finished(self._lanes.get((run.user, run.conversation), _Lane()), run)
         elif run.status in UNFINISHED:
+            self._runs.order(run_id, "stop")  # For whichever process holds it.
             self._cancelled.add(run_id)
             self.follow(run)  # If a crash left it, it has calls that need a result.
             if task := self._active.get(run_id):
@@ -131,13 +133,15 @@ class Inbox:
                     run = await self._work_on(taken, lane)
                     if run.status != "waiting":
                         self._finished(lane, run)
-                    elif run.approval == taken.approval:  # No new question, so it waits for its budget.
+                    elif (
+                        run.approval == taken.approval and run.error != PAUSED
+                    ):  # No new question, so it waits for its budget.
                         lane.paused = (run.id, time.monotonic() + BUDGET_SECONDS)
                     if run.status == "waiting":
                         self._announce(run, Finished(run))
                     continue
                 ahead = taken or self._runs.oldest(*key)
-                waiting = ahead and ahead.status == "waiting" and (taken or self._undecided(ahead))
+                waiting = ahead and ahead.status == "waiting" and (taken or self._must_wait(ahead, lane))
                 self._report(lane, ahead if waiting else None)
                 if not lane.runs:
                     break
@@ -155,6 +159,8 @@ class Inbox:
     def _must_wait(self, run: Run, lane: _Lane) -> bool:
         if run.status != "waiting" or run.id in self._cancelled:
             return False
+        if order := self._runs.order_for(run.id):
+            return order == "pause"
         return self._undecided(run) or (lane.paused[0] == run.id and time.monotonic() < lane.paused[1])
 
     def _report(self, lane: _Lane, waiting: Run | None) -> None:
@@ -190,9 +196,11 @@ class Inbox:
         history = self._toolbox.kit.records.history
         history.head()
         conversation = self._conversation(run.user, run.conversation, history.erased)
-        work = Work(run, conversation, self._toolbox, emit, self.launch)
+        work = Work(
+            run, conversation, self._toolbox, emit, self.launch, self._open_model, self.preferred_model
+        )
         self._announce(run, Started(run))
-        task = self._active[run.id] = asyncio.create_task(self._steps(work))
+        task = self._active[run.id] = asyncio.create_task(Driver(work, self.awake).drive())
         if run.id in self._cancelled:
             task.cancel()
         try:
@@ -218,10 +226,6 @@ class Inbox:
             del self._active[run.id]
             self._cancelled.discard(run.id)
         return work.finish("done")
-
-    async def _steps(self, work: Work) -> None:
-        await self.awake.wait()
-        await drive(work, self._model(), self.awake)
 
     def _announce(self, run: Run, event: Event) -> None:
         for observer in self.observers:

@@ -12,10 +12,10 @@ from selfmod.runtime.work import Work
 from selfmod.toolbox import Caller
 
 
-async def with_markers(work: Work, ask: Callable[[Emit], Awaitable[Reply]]) -> Reply:
+async def with_markers(work: Work, ask: Callable[[Emit], Awaitable[Reply]], emit: Emit) -> Reply:
     """The reply as the user sees it. The journal keeps it as it was written."""
     if not work.toolbox.offers("self_prompt", work.run.kind):
-        return await ask(work.emit)
+        return await ask(emit)
     stream = markers.MarkerFilter(work.conversation.quotes)
 
     def relay(event: Event) -> None:
@@ -23,13 +23,13 @@ async def with_markers(work: Work, ask: Callable[[Emit], Awaitable[Reply]]) -> R
         if isinstance(event, Retrying):
             stream = markers.MarkerFilter(work.conversation.quotes)
         if not isinstance(event, Text):
-            work.emit(event)
+            emit(event)
         elif visible := stream.feed(event.text):
-            work.emit(Text(visible))
+            emit(Text(visible))
 
     reply = await ask(relay)
     if rest := stream.flush():
-        work.emit(Text(rest))
+        emit(Text(rest))
     read = markers.split(reply.text, work.conversation.quotes)
     if not read.markers:
         return reply

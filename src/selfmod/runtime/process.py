@@ -23,6 +23,8 @@ from selfmod.core.text import well_formed
 from selfmod.core.tree import Generation
 from selfmod.core.trigger import TriggerEvent
 from selfmod.gate import Gate, Kit
+from selfmod.models import require_spec
+from selfmod.programs.source import readable_diff
 from selfmod.runtime.host import Host
 from selfmod.runtime.inbox import Inbox, Watcher
 from selfmod.runtime.introspection import findings
@@ -33,6 +35,7 @@ from selfmod.runtime.routines import keep_reflecting
 from selfmod.runtime.status import status_of
 from selfmod.sandbox import Sandbox
 from selfmod.store import Records, Store, default_home
+from selfmod.store.runs import UNFINISHED
 from selfmod.toolbox import Caller, Toolbox
 from selfmod.toolbox.standing import ToolInfo, describe, review
 
@@ -141,6 +144,47 @@ class AgentProcess:
         run = self._new_run(text, user, conversation)
         return _events(lambda watcher: self._open().inbox.add(run, watcher))
 
+    def start_objective(self, text: str, *, user: str = DEFAULT_USER, conversation: str | None = None) -> Run:
+        """Queue a task that may go on over many turns and reloads."""
+        run = replace(self._new_run(text, user, conversation), kind="objective")
+        self._open().inbox.add(run)
+        return run
+
+    async def pursue(self, text: str, *, user: str = DEFAULT_USER, conversation: str | None = None) -> Run:
+        """`start_objective`, and wait until it ends or waits."""
+        return await _end_of(self.follow(self.start_objective(text, user=user, conversation=conversation)))
+
+    def pause(self, run_id: str, paused: bool = True) -> None:
+        """Hold a run at the end of its step, in whichever process, until it is let go with `paused=False`."""
+        live = self._open()
+        runs = live.toolbox.kit.records.runs
+        run = runs.get(run_id)
+        if run is None or run.status not in UNFINISHED or runs.order_for(run_id) == "stop":
+            raise ConfigError(f"There is no unfinished run {run_id}.")
+        runs.order(run_id, "pause" if paused else None)
+        if not paused:
+            live.inbox.follow(run)
+
+    def runs(self, limit: int = 20) -> list[Run]:
+        """The latest runs and every unfinished one, newest first."""
+        with self._records() as records:
+            latest = records.runs.newest(limit)
+            return latest + [run for run in reversed(records.runs.unfinished()) if run not in latest]
+
+    def models(self) -> list[str]:
+        """The default model, then the others that a program may choose."""
+        with self._view() as kit:
+            return list(kit.models(self.options.get("model")))
+
+    def choose_model(self, spec: str | None) -> None:
+        """Use `spec` from the next run on, across restarts, until the configured model changes. None undoes it."""
+        kit = self._open().toolbox.kit
+        if spec is not None:
+            require_spec(require_label("a model", spec, 1000))
+        kit.records.model.set(spec, kit.configured_model)
+        self._open().inbox.preferred_model = None
+        self.options = {key: value for key, value in self.options.items() if key != "model"}
+
     def follow(self, run: Run) -> AsyncGenerator[Event, None]:
         """The remaining events of a run from `inject` or `unfinished`. It is carried on if nobody else holds it."""
         return _events(lambda watcher: self._open().inbox.follow(run, watcher))
@@ -201,7 +245,7 @@ class AgentProcess:
         return run
 
     def cancel(self, run_id: str) -> None:
-        """End a run of this process, as `stopped`. What it has journaled and changed is kept."""
+        """End a run, as `stopped`: at once here, and after its step in another process."""
         self._open().inbox.cancel(run_id)
 
     async def call(
@@ -253,7 +297,7 @@ class AgentProcess:
 
     def diff(self, generation: int) -> str:
         with self._records() as records:
-            return records.history.diff(generation)
+            return readable_diff(*records.history.before_and_after(generation))
 
     def unfinished(self) -> list[Run]:
         """The runs that were left unfinished, and that no living process is working on."""
@@ -268,7 +312,7 @@ class AgentProcess:
 
     def status(self) -> dict[str, Json]:
         with self._view() as kit:
-            return {"name": self.name, "state": self.state} | status_of(kit)
+            return {"name": self.name, "state": self.state} | status_of(kit, self.options.get("model"))
 
     def _open(self) -> _Live:
         if self._stopped:
@@ -281,7 +325,8 @@ class AgentProcess:
             except BaseException:
                 host.leave_unused()
                 raise
-            self._live = _Live(host, toolbox, Inbox(toolbox, lambda: host.model(self.config.model)))
+            self._live = _Live(host, toolbox, Inbox(toolbox, host.model))
+            self._live.inbox.preferred_model = self.options.get("model")
         return self._live
 
     @property

@@ -5,8 +5,14 @@ from selfmod.core.wording import DIVIDER, GRANTS, OWN_ENTRIES
 from selfmod.gate import Kit
 
 
+def owners_parts(kit: Kit) -> list[str]:
+    """What no program may leave out."""
+    entries = (f"## {entry.label}\n{entry.content}" for entry in kit.entries.owners)
+    return [kit.secrets.redact(part) for part in (kit.instructions(), *entries)]
+
+
 def system_prompt(kit: Kit, user: str) -> str:
-    owners = [f"## {entry.label}\n{entry.content}" for entry in kit.entries.owners]
+    instructions, *owners = owners_parts(kit)
     # Quoted, so that no content can pass for a divider or for an entry of the owner's.
     own = [
         f"## {entry.label}\n" + "\n".join(f"> {line}" for line in entry.content.splitlines())
@@ -14,9 +20,7 @@ def system_prompt(kit: Kit, user: str) -> str:
     ]
     if own:
         own[0] = f"{OWN_ENTRIES}\n\n{own[0]}"
-    return kit.secrets.redact(
-        DIVIDER.join(filter(None, [kit.instructions(), _authority(kit), *owners, *own]))
-    )
+    return kit.secrets.redact(DIVIDER.join(filter(None, [instructions, _authority(kit), *owners, *own])))
 
 
 def _authority(kit: Kit) -> str:

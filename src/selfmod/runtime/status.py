@@ -3,18 +3,18 @@
 from selfmod.core.messages import Json
 from selfmod.core.toolfile import tool_sources
 from selfmod.gate import Kit
-from selfmod.models import DEFAULT_MODEL
+from selfmod.gate.programs import live_program
 from selfmod.store.runs import UNFINISHED
 
 
-def status_of(kit: Kit) -> dict[str, Json]:
+def status_of(kit: Kit, preferred: str | None) -> dict[str, Json]:
     records, config = kit.records, kit.config
     tree, runs = records.history.tree(), records.runs.count_by_status()
-    model = config.model or DEFAULT_MODEL
     return {
-        "model": model if isinstance(model, str) else model.name,
+        "model": next(iter(kit.models(preferred))),
         "execution_mode": config.execution_mode.value,
         "generation": tree.generation,
+        "program": "edited" if live_program(kit) else "shipped",
         "rebuild_count": records.history.rebuilds(),
         "custom_tool_count": len(tool_sources(tree.files)),
         "invocation_count": sum(runs.values()) - runs.get("queued", 0),

@@ -1,42 +1,151 @@
-"""Takes one run from its task to its answer."""
+"""Takes one run from its task to its answer, a step at a time, under whichever program is current."""
 
 import asyncio
+import logging
+import os
+from contextlib import suppress
 from dataclasses import replace
 
+from selfmod.core.cases import digest
+from selfmod.core.entries import Reload, State
+from selfmod.core.errors import Refusal, Stop, Waiting
+from selfmod.core.events import Reloaded
 from selfmod.core.messages import Note
-from selfmod.core.model import Model
+from selfmod.core.runs import CANCELLED, PAUSED
 from selfmod.core.text import clip
-from selfmod.core.wording import RECALLED
-from selfmod.runtime import program
-from selfmod.runtime.interface import Agent
+from selfmod.core.wording import OBJECTIVE
+from selfmod.gate.programs import live_program, way_back
+from selfmod.programs.desk import ProgramFault
+from selfmod.programs.source import PROGRAM, readable_diff
+from selfmod.programs.stepping import Pace, Step, sandboxed_step, shipped_step
+from selfmod.runtime.recall import recall
+from selfmod.runtime.stage import RunStage
 from selfmod.runtime.work import Work
 
 REFLECTION_STEPS = 5
 
+log = logging.getLogger("selfmod")
 
-async def drive(work: Work, model: Model, awake: asyncio.Event) -> None:
-    await work.begin(model, prelude=lambda: _recall(work))
-    while not await program.step(Agent(work)):
-        if work.run.kind == "reflection" and work.run.model_calls >= REFLECTION_STEPS:
-            work.answer = f"The reflection ended at its limit of {REFLECTION_STEPS} steps."
-            return
-        await awake.wait()
+
+class Driver:
+    def __init__(self, work: Work, awake: asyncio.Event) -> None:
+        self._work = work
+        self._awake = awake
+        self._pace = Pace()
+        self._failed: set[str] = set()
+
+    async def drive(self) -> None:
+        work = self._work
+        await self._boundary()
+        await work.begin(prelude=self._prelude)
+        while True:
+            source = self._program()
+            try:
+                step = await self._step(source)
+            except ProgramFault as fault:
+                assert source is not None
+                await self._fall_back(source, str(fault))
+                continue
+            if step.finished and not self._goes_on():
+                return
+            if work.run.kind == "reflection" and work.run.model_calls >= REFLECTION_STEPS:
+                work.answer = f"The reflection ended at its limit of {REFLECTION_STEPS} steps."
+                return
+            await self._boundary()
+
+    async def _boundary(self) -> None:
+        await self._awake.wait()
         await asyncio.sleep(0)  # A step may never wait for anything, and other runs need their turn.
+        order = self._work.kit.records.runs.order_for(self._work.run.id)
+        if order:
+            raise Waiting(PAUSED) if order == "pause" else Stop(CANCELLED)
 
+    async def _prelude(self) -> None:
+        await recall(self._work)
+        if self._work.run.kind == "objective":
+            self._work.journal(Note(OBJECTIVE))
 
-async def _recall(work: Work) -> None:
-    """Memories go into the conversation, not the system prompt, which would break the provider's cache."""
-    config = work.kit.config
-    if not (config.memory.recall and config.open_mode.allow_memory_management):
-        return
-    found = await work.toolbox.recollection.search(work.run.user, work.run.task, config.memory.recall)
-    size = max(200, work.window // 4 // config.memory.recall)
-    notes = (
-        [message.text for message in work.conversation.messages if isinstance(message, Note)] if found else []
-    )
-    fresh = [memory for memory in found if not any(f"\n[{memory.id}] " in note for note in notes)]
-    for source in dict.fromkeys(source for memory in fresh for source in memory.sources):
-        work.contact(None, "recall a memory", source, effect=False)
-    if fresh:
-        lines = (str(replace(memory, content=clip(memory.content, size))) for memory in fresh)
-        work.journal(Note(work.kit.secrets.redact(RECALLED + "\n".join(lines))))
+    def _program(self) -> str | None:
+        """The source for the next step, or None for the shipped one. The model is told when it has changed."""
+        work = self._work
+        source = None if work.run.kind in ("spark", "reflection") else live_program(work.kit)
+        source = None if source in self._failed else source
+        edition, earlier = digest(source)[:16], work.run.program
+        work.run = replace(work.run, program=edition)
+        if earlier not in (None, edition):
+            self._reloaded()
+        return source
+
+    def _reloaded(self) -> None:
+        work, history = self._work, self._work.kit.records.history
+        self._pace = Pace()
+        change = history.get(history.versions(PROGRAM, 1)[0].generation)
+        reload = Reload(change.generation, os.getpid())
+        work.journal(reload)
+        work.emit(Reloaded(change.generation))
+        lines = [
+            f"Your program was reloaded. Its last change is generation {change.generation}: {change.reason}"
+        ]
+        lines += [
+            clip(readable_diff(*history.before_and_after(change.generation)), min(4000, work.window // 2))
+        ]
+        work.journal(Note("\n".join([*lines, self._objective(), "Go on from where you were."])))
+        if work.run.kind == "objective" and change.author == "agent":
+            self._spend_continuation()
+
+    def _objective(self) -> str:
+        run = self._work.run
+        return f"Objective: {clip(run.task, 2000)}" + (f"\nNext: {run.checkpoint}" if run.checkpoint else "")
+
+    async def _step(self, source: str | None) -> Step:
+        work, stage = self._work, RunStage(self._work)
+        if source is None:
+            step = await shipped_step(stage)
+        else:
+            async with work.kit.sandbox.worker(work.kit.program_scope(work.run.user, source)) as worker:
+                step = await sandboxed_step(worker, source, stage, stage.edition())
+            self._pace.observe(step)
+        work.run = replace(work.run, steps=work.run.steps + 1)
+        if work.conversation.uses:  # Their ids hold the step's number.
+            work.kit.records.runs.save(work.run)
+        if step.answer is not None:
+            work.answer = work.kit.secrets.redact(step.answer)
+        if step.state != work.conversation.state:
+            work.journal(State(work.kit.secrets.redact_json(step.state)))
+        return step
+
+    async def _fall_back(self, source: str, fault: str) -> None:
+        work, kit = self._work, self._work.kit
+        self._failed.add(source)
+        # Only the kind of failure goes into the history: its message may hold a user's data.
+        kind = "an exception" if "Traceback" in fault else "it hung or broke the interface's rules"
+        log.warning("%s: %s failed in real use: %s", kit.records.name, PROGRAM, kind)
+        if patch := way_back(kit, source, kind):
+            with suppress(Refusal):  # Another run has changed it meanwhile.
+                await work.toolbox.gate.submit(patch, work.emit)
+        work.recover()
+        work.journal(Note(f"Your edited program failed, and an earlier one takes over:\n{clip(fault, 3000)}"))
+
+    def _goes_on(self) -> bool:
+        """Whether a turn that has ended is followed by another."""
+        work, run = self._work, self._work.run
+        if run.kind == "objective" and run.more:
+            self._spend_continuation()
+            work.run = replace(work.run, more=False)
+            work.journal(Note(f"{self._objective()}\nGo on."))
+            self._pace = Pace()
+            return True
+        # A reply of nothing but markers has yet to see what came of them.
+        return (
+            not work.answer
+            and isinstance(work.conversation.messages[-1], Note)
+            and run.steps <= work.run.model_calls
+        )
+
+    def _spend_continuation(self) -> None:
+        work = self._work
+        if work.run.continuations >= (limit := work.kit.config.open_mode.max_continuations):
+            raise Stop(
+                f"The objective has used its {limit} continuations. Raise open_mode.max_continuations for more."
+            )
+        work.run = replace(work.run, continuations=work.run.continuations + 1)

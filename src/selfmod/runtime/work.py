@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from selfmod.authority.budget import Counted
-from selfmod.core.entries import Body, Contact
+from selfmod.core.entries import Aside, Body, Contact
 from selfmod.core.errors import ContextOverflow, Stop, Waiting
 from selfmod.core.events import Emit, Progress, Text, ignore
 from selfmod.core.messages import Reply, Request, ToolResult, ToolSpec, UserMessage
@@ -30,6 +30,8 @@ class Work:
         toolbox: Toolbox,
         emit: Emit,
         launch: Callable[[Run], None],
+        open_model: Callable[[str | Model], Model],
+        preferred: str | None,
     ) -> None:
         self.run = run
         self.conversation = conversation
@@ -40,14 +42,17 @@ class Work:
         self.fixed_tokens = 0
         self.answer = ""
         self._launch = launch
+        self._open_model = open_model
+        self._preferred = preferred
         self._records = toolbox.kit.records
         conversation.catch_up()
 
-    async def begin(self, model: Model, prelude: Callable[[], Awaitable[None]]) -> None:
+    async def begin(self, prelude: Callable[[], Awaitable[None]]) -> None:
         """Journal the task, after whatever `prelude` journals, or pick up where a crash or a wait left it."""
-        self._model = model
+        self._models = self.kit.models(self._preferred or self.run.options.get("model"))
+        self.models = list(self._models)
+        model = self._model(self.models[0])
         self.window = self.kit.config.context_window or await model.context_window(self.emit)
-        last = self.conversation.last_reply
         started = self.conversation.run == self.run.id
         self.run = replace(self.run, status="running", error="")
         if not started:
@@ -68,8 +73,13 @@ class Work:
             self.journal(UserMessage(self.run.task))
             return
         self._records.runs.save(self.run)
+        self.recover()
+
+    def recover(self) -> None:
+        """A step that was cut short after its reply gets that reply again."""
+        last = self.conversation.last_reply
         if last and last.run == self.run.id and isinstance(last.body, Reply):
-            unsettled = self.conversation.unanswered() or not last.body.calls
+            unsettled = self.conversation.unanswered() or self.conversation.messages[-1] is last.body
             self.interrupted_reply = last.body if unsettled else None
 
     def look(self) -> list[ToolSpec]:
@@ -77,7 +87,7 @@ class Work:
         self.run = replace(self.run, generation=self._records.history.head())
         return self.toolbox.specs(self.run.kind)
 
-    async def ask(self, request: Request, emit: Emit) -> Reply:
+    async def ask(self, request: Request, model: str, emit: Emit) -> Reply:
         if reply := self.interrupted_reply:
             self.interrupted_reply = None
             emit(Text("" if reply.calls else reply.text))
@@ -86,7 +96,7 @@ class Work:
             raise Stop(
                 f"The run repeats itself: it made the same calls, with the same results, {MAX_REPEATS} times."
             )
-        reply = self.conversation.admit(await self._request(request, emit))
+        reply = self.conversation.admit(await self._request(request, model, emit))
         if len(reply.calls) > MAX_CALLS_PER_REPLY:
             raise Stop(
                 f"The model made {len(reply.calls):,} calls in one reply; {MAX_CALLS_PER_REPLY} are allowed."
@@ -94,10 +104,18 @@ class Work:
         self.journal(reply)
         return reply
 
+    async def consult(self, request: Request, model: str) -> str:
+        answer = well_formed((await self._request(request, model, ignore)).text)
+        self.journal(Aside(model, request.messages[0].text, answer))
+        return answer
+
+    def set_checkpoint(self, text: str) -> None:
+        self.run = replace(self.run, checkpoint=text, more=bool(text))
+
     async def compact(self, must: bool) -> None:
         async def ask(request: Request) -> Reply:
             self.emit(Progress("Summarizing the earlier messages"))
-            return await self._request(request, ignore)
+            return await self._request(request, self.models[0], ignore)
 
         if summary := await summarize(self.conversation, self.run.task, self.window, ask, must):
             self._records.journal.append(self.run, summary, self.kit.clock.now())
@@ -153,8 +171,11 @@ class Work:
         self._records.runs.save(self.run)
         return self.run
 
-    async def _request(self, request: Request, emit: Emit) -> Reply:
+    def _model(self, name: str) -> Model:
+        return self._open_model(self._models[name])
+
+    async def _request(self, request: Request, model: str, emit: Emit) -> Reply:
         self.charge("model_calls")
-        reply = await redacted_reply(self._model, request, emit, self.kit.secrets)
+        reply = await redacted_reply(self._model(model), request, emit, self.kit.secrets)
         self.run = self.kit.budget.spent(self.run, reply.usage)
         return reply

@@ -12,7 +12,7 @@ class Scope:
     """What a worker may touch. Only jobs with equal scopes ever share one.
 
     `read` and `write` are real, absolute folders; `packages` are folders to import from. `purpose` keeps
-    apart code that should not see each other's state.
+    apart code that should not see each other's state. A `patient` job spends its time waiting for the host.
     """
 
     agent: str
@@ -25,6 +25,7 @@ class Scope:
     memory_mb: int = 1024
     output_bytes: int = 1_000_000
     purpose: str = ""
+    patient: bool = False
 
 
 @dataclass(frozen=True)

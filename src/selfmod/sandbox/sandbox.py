@@ -25,6 +25,7 @@ class Sandbox:
         # A host call may need a worker while its own worker waits. With one set of places for both,
         # a full pool would wait for itself.
         self._places: dict[int, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(max_workers))
+        self._patient_places = asyncio.Semaphore(4 * max_workers)
         self._parent: ForkParent | None = None
         self._check: asyncio.Task[Report] | None = None
 
@@ -64,7 +65,7 @@ class Sandbox:
 
         Raises `Refusal` if the scope's folders or packages cannot be given.
         """
-        async with self._places[nesting.get()]:
+        async with self._patient_places if scope.patient else self._places[nesting.get()]:
             worker = Worker(self._pool, await self._pool.take(scope, fresh), fresh)
             try:
                 yield worker

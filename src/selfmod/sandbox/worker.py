@@ -38,12 +38,21 @@ class Worker:
             return await job.load(code)
 
     async def call(self, code: Code, arguments: dict[str, Json], host: HostCall | None = None) -> Outcome:
+        return await self._enter("call", code, arguments, host)
+
+    async def step(self, code: Code, view: dict[str, Json], host: HostCall) -> Outcome:
+        """Take one step of a program."""
+        return await self._enter("step", code, view, host)
+
+    async def _enter(
+        self, kind: str, code: Code, arguments: dict[str, Json], host: HostCall | None
+    ) -> Outcome:
         async with self._job(host) as job:
             # Loaded apart the first time, so that a hang or a crash on import is known for what it is.
             loaded = Outcome() if job.has_loaded(code) else await job.load(code)
             if loaded.fault:
                 return loaded
-            outcome = await job.run("call", code, arguments=arguments)
+            outcome = await job.run(kind, code, arguments=arguments)
             return replace(outcome, printed=loaded.printed + outcome.printed) if loaded.printed else outcome
 
     async def examples(

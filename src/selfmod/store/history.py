@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Row, bindparam, func, insert, select, update
 
 from selfmod.core.errors import ConfigError
-from selfmod.core.tree import Author, Check, Generation, Kind, Patch, Tree, diff
+from selfmod.core.tree import Author, Check, Generation, Kind, Patch, Tree
 from selfmod.store.approvals import decide
 from selfmod.store.database import Database
 from selfmod.store.erasure import erase_user
@@ -87,9 +87,6 @@ class History:
         after = self._texts(files.c.generation == generation)
         before = self._texts(files.c.generation < generation, files.c.path.in_(after))
         return {path: before.get(path) for path in after}, after
-
-    def diff(self, generation: int) -> str:
-        return diff(*self.before_and_after(generation))
 
     def last_rollback(self) -> int:
         query = select(generations.c.generation).where(

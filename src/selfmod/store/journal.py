@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Row, bindparam, insert, select
 
-from selfmod.core.entries import Body, Contact, Entry, Summary
+from selfmod.core.entries import Aside, Body, Contact, Entry, Reload, State, Summary, Use
 from selfmod.core.messages import Json, Note, Reply, ToolCall, ToolResult, Usage, UserMessage
 from selfmod.core.runs import Run
 from selfmod.store.database import Database
@@ -19,11 +19,17 @@ _TYPES: dict[str, type[Body]] = {
     "result": ToolResult,
     "summary": Summary,
     "contact": Contact,
+    "state": State,
+    "use": Use,
+    "aside": Aside,
+    "reload": Reload,
 }
-_KINDS = {cls: kind for kind, cls in _TYPES.items()}
+KINDS = {cls: kind for kind, cls in _TYPES.items()}
 
 _INSERT = insert(journal).returning(journal.c.id)
-_SELECT = select(journal.c.id, journal.c.run, journal.c.generation, journal.c.kind, journal.c.body).where(
+_SELECT = select(
+    journal.c.id, journal.c.run, journal.c.generation, journal.c.kind, journal.c.body, journal.c.time
+).where(
     journal.c.agent == bindparam("agent"),
     journal.c.user == bindparam("user"),
     journal.c.conversation == bindparam("name"),
@@ -46,13 +52,13 @@ class Journal:
             "run": run.id,
             "generation": run.generation,
             "time": time,
-            "kind": _KINDS[type(body)],
+            "kind": KINDS[type(body)],
             "body": _encode(body),
         }
         with self._database.transaction() as connection:
             entry_id = connection.execute(_INSERT, row).scalar_one()
             save_run(connection, run)
-        return Entry(entry_id, run.id, run.generation, body)
+        return Entry(entry_id, run.id, run.generation, body, time)
 
     def read(self, user: str, conversation: str, after: int = 0) -> list[Entry]:
         key = {"agent": self._agent, "user": user, "name": conversation, "after": after}
@@ -88,4 +94,4 @@ def _entry(row: Row[*tuple[Any, ...]]) -> Entry:
         body |= {"calls": tuple(ToolCall(**call) for call in body["calls"]), "usage": Usage(**body["usage"])}
     elif row.kind == "summary":
         body["sources"] = tuple(body["sources"])
-    return Entry(row.id, row.run, row.generation, _TYPES[row.kind](**body))
+    return Entry(row.id, row.run, row.generation, _TYPES[row.kind](**body), row.time)

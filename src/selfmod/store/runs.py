@@ -1,7 +1,7 @@
 """An agent's runs. The unfinished ones are its inbox."""
 
 from dataclasses import fields
-from typing import Any
+from typing import Any, Literal
 
 from sqlalchemy import Connection, Row, bindparam, delete, func, insert, select, update
 
@@ -17,6 +17,7 @@ _FIXED = {"id", "user", "conversation", "task", "created_at", "options", "kind",
 _INSERT = insert(runs)
 _SAVE = update(runs).where(runs.c.id == bindparam("run"))
 _SELECT = select(*(runs.c[name] for name in _FIELDS), runs.c.holder).where(runs.c.agent == bindparam("agent"))
+_ORDER = select(runs.c.owners_order).where(runs.c.id == bindparam("run"))
 _GET = _SELECT.where(runs.c.id == bindparam("run"))
 _UNFINISHED = _SELECT.where(runs.c.status.in_(UNFINISHED)).order_by(runs.c.position)
 _NEXT = _UNFINISHED.where(runs.c.user == bindparam("user"), runs.c.conversation == bindparam("name")).limit(1)
@@ -62,6 +63,16 @@ class Runs:
         )
         with self._database.transaction() as connection:
             return [_run(row) for row in connection.execute(query, {"agent": self._agent})][::-1]
+
+    def newest(self, limit: int) -> list[Run]:
+        """Of any user and kind, newest first."""
+        with self._database.transaction() as connection:
+            return [
+                _run(row)
+                for row in connection.execute(
+                    _SELECT.order_by(runs.c.position.desc()).limit(limit), {"agent": self._agent}
+                )
+            ]
 
     def users(self) -> list[str]:
         with self._database.transaction() as connection:
@@ -117,6 +128,18 @@ class Runs:
         with self._database.transaction() as connection:
             taken = connection.execute(take.values(holder=holder)).rowcount
         return self.get(row.id) if taken else None
+
+    def order(self, run_id: str, order: Literal["pause", "stop"] | None) -> None:
+        with self._database.transaction() as connection:
+            connection.execute(
+                update(runs)
+                .where(runs.c.agent == self._agent, runs.c.id == run_id)
+                .values(owners_order=order)
+            )
+
+    def order_for(self, run_id: str) -> str | None:
+        with self._database.transaction() as connection:
+            return connection.execute(_ORDER, {"run": run_id}).scalar()
 
     def withdraw(self, run_id: str, error: str) -> bool:
         """Stop a run, if it has not begun."""

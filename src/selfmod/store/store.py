@@ -10,6 +10,7 @@ from sqlalchemy import insert, select, update
 
 from selfmod.store.approvals import Approvals
 from selfmod.store.cases import Cases
+from selfmod.store.choices import ModelChoice
 from selfmod.store.database import Database
 from selfmod.store.history import History
 from selfmod.store.holders import Holders
@@ -38,6 +39,7 @@ class Records:
     approvals: Approvals
     spending: Spending
     memories: Memories
+    model: ModelChoice
 
 
 class Store:
@@ -75,6 +77,7 @@ class Store:
             Approvals(database, name),
             Spending(database, name),
             Memories(database, name),
+            ModelChoice(database, name),
         )
 
     def verify(self) -> None:

@@ -43,6 +43,8 @@ agents = Table(
     metadata,
     Column("name", Text, primary_key=True),
     Column("manifest", Text),
+    Column("chosen_model", Text),
+    Column("chosen_over", Text),  # The configured model at the time: when that changes, the choice lapses.
     Column("generation", Integer, nullable=False),
     Column("erased", Integer, nullable=False),  # The generation at which a user was last erased.
 )
@@ -105,6 +107,14 @@ runs = Table(
     Column("root", Text),
     Column("sources", JSON, nullable=False),
     Column("findings", JSON, nullable=False),
+    Column("steps", Integer, nullable=False),
+    Column("program", Text),
+    Column("checkpoint", Text, nullable=False),
+    Column("more", Boolean, nullable=False),
+    Column("continuations", Integer, nullable=False),
+    Column(
+        "owners_order", Text
+    ),  # pause or stop. Any process may set it, and the one that holds the run obeys.
     Column("options", JSON, nullable=False),
     Index("runs_by_user", "agent", "user", "kind", "position"),
     Index("runs_by_root", "root"),

@@ -16,7 +16,7 @@ from selfmod.toolbox.standing import review
 from selfmod.toolbox.tool import Caller, Failure, meta_tool, text
 
 _CALL_WITH = {"type": "object", "description": "Arguments to call the tool with at once, which saves a step."}
-_SUPERSEDES = {
+SUPERSEDES = {
     "type": "array",
     "items": text(limit=100),
     "maxItems": 1000,
@@ -45,7 +45,7 @@ def _permitted(config: ProcessConfig) -> bool:
             "type": "object",
             "description": "A JSON Schema. Needed only for `def run(**kwargs)`.",
         },
-        "supersedes": _SUPERSEDES,
+        "supersedes": SUPERSEDES,
     },
     permitted=_permitted,
     changes=True,
@@ -74,7 +74,7 @@ async def create_tool(
 @meta_tool(
     "Replace the code of a tool that you made. It must still pass its old doctests and its recorded calls.",
     {"tool_name": text(), "python_code": text("The whole new module."), "reason": _REASON},
-    {"call_with": _CALL_WITH, "supersedes": _SUPERSEDES},
+    {"call_with": _CALL_WITH, "supersedes": SUPERSEDES},
     permitted=_permitted,
     changes=True,
 )

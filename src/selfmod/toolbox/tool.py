@@ -32,6 +32,8 @@ class Ledger(Protocol):
 
     def contact(self, call: str | None, action: str, source: str | None, effect: bool) -> None: ...
 
+    def set_checkpoint(self, text: str) -> None: ...
+
     def spark(self, task: str, call: str) -> str:
         """Start one, and return its id."""
 
@@ -108,8 +110,11 @@ class Tool:
     changes: bool = False
     permitted: Callable[[ProcessConfig], bool] = lambda config: True
     also_for: tuple[RunKind, ...] = ()
+    only_for: RunKind | None = None
 
     def suits(self, role: RunKind) -> bool:
+        if self.only_for:
+            return role == self.only_for
         return role not in ("spark", "reflection") or role in self.also_for
 
     @cached_property
@@ -125,6 +130,7 @@ def meta_tool(
     permitted: Callable[[ProcessConfig], bool],
     changes: bool = False,
     also_for: tuple[RunKind, ...] = (),
+    only_for: RunKind | None = None,
 ) -> Callable[[Callable[..., Awaitable[str]]], Tool]:
     """Make a tool of `async def name(caller, **arguments)`."""
 
@@ -137,7 +143,12 @@ def meta_tool(
         }
         spec = ToolSpec(function.__name__, description, schema)
         return Tool(
-            spec, lambda caller, arguments: function(caller, **arguments), changes, permitted, also_for
+            spec,
+            lambda caller, arguments: function(caller, **arguments),
+            changes,
+            permitted,
+            also_for,
+            only_for,
         )
 
     return decorate

@@ -9,8 +9,10 @@ from selfmod.core.text import clip, did_you_mean, well_formed
 from selfmod.core.wording import REFUSED
 from selfmod.gate import Gate
 from selfmod.toolbox.capabilities import check_budget, get_secret, list_capabilities
+from selfmod.toolbox.editing import edit_source, read_source
 from selfmod.toolbox.making import create_tool, remove_tool, update_tool
 from selfmod.toolbox.prompting import modify_instructions, self_prompt
+from selfmod.toolbox.pursuing import checkpoint
 from selfmod.toolbox.recollection import Recollection
 from selfmod.toolbox.remembering import forget_memory, search_memory, store_memory
 from selfmod.toolbox.running import call_tool
@@ -31,6 +33,9 @@ _META = (
     search_memory,
     forget_memory,
     spark,
+    read_source,
+    edit_source,
+    checkpoint,
 )
 
 

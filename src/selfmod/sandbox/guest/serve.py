@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
-from . import convert, examples, host
+from . import convert, examples, host, steps
 from .modules import tools
 from .tracebacks import describe
 
@@ -43,11 +43,22 @@ def _call(job: _Message) -> _Message:
         args, kwargs = convert.bind(entry, job["arguments"])
     except convert.BadArguments as error:
         return {"fault": "arguments", "error": str(error)}
+    return _result_of(lambda: entry(*args, **kwargs), job["output_bytes"])
+
+
+def _step(job: _Message) -> _Message:
+    if failed := _load(job):
+        return failed
+    step = getattr(tools.load(job["name"]), job["entry"])
+    return _result_of(lambda: steps.take(step, job["arguments"]), job["output_bytes"])
+
+
+def _result_of(action: Callable[[], Any], output_bytes: int) -> _Message:
     try:
-        result = entry(*args, **kwargs)
+        result = action()
         if inspect.isawaitable(result) or inspect.isasyncgen(result):
-            result = asyncio.run(convert.settle(result, job["output_bytes"]))
-        return {"value": convert.to_json(result, job["output_bytes"])}
+            result = asyncio.run(convert.settle(result, output_bytes))
+        return {"value": convert.to_json(result, output_bytes)}
     except convert.TooLarge as error:
         return {"fault": "output", "error": str(error)}
     except BaseException as error:
@@ -62,7 +73,12 @@ def _example(job: _Message) -> _Message:
     return {} if got is None else {"fault": "exception", "error": got}
 
 
-JOBS: dict[str, Callable[[_Message], _Message]] = {"load": _load, "call": _call, "example": _example}
+JOBS: dict[str, Callable[[_Message], _Message]] = {
+    "load": _load,
+    "call": _call,
+    "step": _step,
+    "example": _example,
+}
 
 
 def _raised(fault: str, error: BaseException) -> _Message:
@@ -77,6 +93,7 @@ def _raised(fault: str, error: BaseException) -> _Message:
 def warm_up() -> None:
     """Run in the fork parent, so that no worker pays for the first use of these paths."""
     tools.install()
+    steps.install()
     job = {"name": "_", "entry": "f", "sources": {"_": "def f(x: int): return x"}, "output_bytes": 100}
     _call({**job, "arguments": {"x": 1}})
     examples.failure({}, 100, "1 / 0", "", "ZeroDivisionError", 0)

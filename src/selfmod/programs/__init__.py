@@ -1,0 +1,1 @@
+"""The shipped program, and the host's side of the `agent` interface."""

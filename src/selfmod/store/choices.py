@@ -1,0 +1,28 @@
+"""The model that the owner chose for an agent, in place of the configured one."""
+
+from sqlalchemy import bindparam, select, update
+
+from selfmod.store.database import Database
+from selfmod.store.tables import agents
+
+_GET = select(agents.c.chosen_model).where(
+    agents.c.name == bindparam("agent"), agents.c.chosen_over == bindparam("over")
+)
+
+
+class ModelChoice:
+    def __init__(self, database: Database, agent: str) -> None:
+        self._database = database
+        self._agent = agent
+
+    def get(self, configured: str) -> str | None:
+        with self._database.transaction() as connection:
+            return connection.execute(_GET, {"agent": self._agent, "over": configured}).scalar()
+
+    def set(self, spec: str | None, configured: str) -> None:
+        with self._database.transaction() as connection:
+            connection.execute(
+                update(agents)
+                .where(agents.c.name == self._agent)
+                .values(chosen_model=spec, chosen_over=configured)
+            )
