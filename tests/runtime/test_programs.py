@@ -101,7 +101,7 @@ async def test_a_program_picks_the_model_the_tools_and_the_context(agent):
             "assert all(r.ok for r in await agent.dispatch(reply.calls))",
             "tool's error",
         ),
-        ("return agent.tools +", "return agent.tools[:1] +", "never offered the model edit_source"),
+        ("return agent.tools +", "return agent.tools[:5] +", "never offered the model edit_source"),
         (
             "handlers])\n",
             "handlers and 'edit' not in call.name])\n    handlers['edit_source'] = id\n",
@@ -239,3 +239,44 @@ async def test_log_and_rollback_start_no_sandbox(agent, monkeypatch):
     await process.revert(2)
     assert [each.kind for each in process.log()] == ["change", "rollback", "revert"]
     await process.stop()
+
+
+async def test_a_step_that_waits_is_gone_through_again_with_the_same_answers(agent):
+    numbers, done = count(), []
+
+    def send(text: str):
+        done.append(text)
+
+    code = (
+        "plan = await agent.ask(tools=[]); await agent.note('Act'); aside = await agent.consult('Well?')\n"
+        "        reply = await agent.ask(); await agent.dispatch(reply.calls)\n"
+        "        await agent.use('send', text=plan.text + aside); agent.answer = 'Sent'; return True"
+    )
+    model = ScriptedModel(
+        "plan ", "aside", call("send", text="first"), otherwise=lambda _: str(next(numbers))
+    )
+    budget = {"tool_costs": {"send": {"irreversible": True}}}
+    process = await edited(
+        agent, before_the_step(code), model=model, tools=[send], budget=budget, instructions="Obey."
+    )
+    run = await process.ask("real")
+    for _ in range(2):
+        await process.approve(run.approval)
+        run = await finish(process, run)
+    assert (run.answer, done, len(model.requests), len(process.log())) == (
+        "Sent",
+        ["first", "plan aside"],
+        3,
+        1,
+    )
+    assert model.requests[1].system == "Obey."
+
+
+async def test_a_restored_program_is_not_blamed_for_the_state_that_another_left(agent):
+    keeping = (LAST_LINE, "    agent.state['log'] = agent.state.get('log', '') + '.'\n" + LAST_LINE)
+    process = await edited(agent, keeping, "One", "Two", "Three")
+    listing = {"path": "program.py", "old_text": "agent.state.get('log', '') + '.'", "new_text": "[]"}
+    assert (await edit(process, *before_the_step("raise KeyError"), more_edits=[listing])).ok
+    await process.ask("Hello", conversation="c")
+    assert (await process.ask("real", conversation="c")).status == "done"
+    assert (len(process.log()), process.status()["program"]) == (3, "edited")

@@ -20,7 +20,8 @@ class Run:
 
     `approval` is the last one that it waited for. `sources` are the untrusted texts that it has read. Runs
     with the same `root` share one budget. `findings` are the keys of the evidence that started a reflection.
-    `program` stands for the one that took its last step. An objective has `more` to do if this turn set a `checkpoint`.
+    `program` stands for the one that took its last step, and an unfinished
+    step of an edited one began after the journal entry `step_from`. An objective has `more` to do if this turn set a `checkpoint`.
     `options` are the command line's additions to the configuration, which apply again when it is resumed.
     """
 
@@ -46,6 +47,7 @@ class Run:
     sources: tuple[str, ...] = ()
     findings: tuple[str, ...] = ()
     steps: int = 0
+    step_from: int | None = None
     program: str | None = None
     checkpoint: str = ""
     more: bool = False

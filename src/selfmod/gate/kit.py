@@ -18,6 +18,7 @@ from selfmod.core.clock import Clock
 from selfmod.core.config import ProcessConfig
 from selfmod.core.errors import ConfigError, Refusal
 from selfmod.core.hosts import covers
+from selfmod.core.messages import ToolSpec
 from selfmod.core.model import Model
 from selfmod.core.needs import Needs
 from selfmod.core.paths import user_path
@@ -87,6 +88,7 @@ class Kit:
             name, "", confined=config.open_mode.sandbox_custom_tools, **config.sandbox.model_dump()
         )
         self._catalog = Catalog(Tree(), self.owned)
+        self.meta_tools: list[ToolSpec] = []  # The toolbox fills this in, for rehearsals.
         self._granted = (0, grants.owners)
 
     def models(self, preferred: str | None = None) -> dict[str, str | Model]:

@@ -16,12 +16,14 @@ from selfmod.core.tree import Patch
 from selfmod.gate.kit import Kit
 from selfmod.gate.lint import undefined_names
 from selfmod.gate.trying import doctest_report
-from selfmod.programs.rehearsal import SCENARIOS, rehearse
+from selfmod.programs.rehearsal import ANSWER, SCENARIOS, rehearse
 from selfmod.programs.source import PROGRAM
 from selfmod.programs.stepping import code_of, in_program
 
 STEP_SECONDS = 3
 LOOK_BACK = 50
+
+_SCRIPT = f"(The scenarios' model answers {ANSWER!r} to everything. See agent.py.)"
 
 Found = Callable[[str, str, str], None]
 """Takes a check's name, its fault if any, and what to say if there is none. Raises `Refusal` for a fault."""
@@ -52,8 +54,12 @@ async def check_program(kit: Kit, source: str, found: Found) -> None:
         error = (await worker.load(code_of(source))).error
         found("load", error and in_program(f"{PROGRAM} does not load:\n{error}"), "")
         for scenario in SCENARIOS:
-            fault = await rehearse(worker, source, scenario, list(kit.models()))
-            found(scenario.name, fault and f'{PROGRAM} failed the scenario "{scenario.name}":\n{fault}', "")
+            fault = await rehearse(worker, source, scenario, list(kit.models()), kit.meta_tools)
+            found(
+                scenario.name,
+                fault and f'{PROGRAM} failed the scenario "{scenario.name}":\n{fault}\n{_SCRIPT}',
+                "",
+            )
         if examples:
             failed = {
                 examples[each.index]: each.got for each in await worker.examples(code_of(source), examples)

@@ -10,8 +10,8 @@ from selfmod.agent import Agent, Call, ContextOverflow, Reply, Tool
 
 COMPACT_AT = 0.75
 
-# Tools that this program runs itself, each with its `async def handler(agent, arguments) -> str`.
-OWN_TOOLS: list[tuple[Tool, Callable[[Agent, dict[str, Any]], Awaitable[str]]]] = []
+# Tools that this program runs itself, each with its `async def handler(agent, arguments)`, which returns the result.
+OWN_TOOLS: list[tuple[Tool, Callable[[Agent, dict[str, Any]], Awaitable[Any]]]] = []
 
 
 async def step(agent: Agent) -> bool:

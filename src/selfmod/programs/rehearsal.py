@@ -1,5 +1,6 @@
 """Takes a candidate program through scripted scenarios. Nothing in them is real."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -12,10 +13,8 @@ MAX_STEPS = 12
 MAX_ASKS = 24
 ANSWER = "It is Paris."
 
-_TOOLS = [
-    ToolSpec(name, f"The {name} tool.", {"type": "object"})
-    for name in ("read_source", "edit_source", "look_up")
-]
+_LOOK_UP = ToolSpec("look_up", "Look up a fact.", {"type": "object"})
+_SAMPLES: dict[str, Json] = {"integer": 1, "number": 1, "boolean": True, "array": [], "object": {}}
 
 
 @dataclass(frozen=True)
@@ -49,9 +48,11 @@ SCENARIOS = (
 )
 
 
-async def rehearse(worker: Worker, source: str, scenario: Scenario, models: list[str]) -> str:
+async def rehearse(
+    worker: Worker, source: str, scenario: Scenario, models: list[str], tools: Sequence[ToolSpec]
+) -> str:
     """What went wrong, if anything."""
-    stage, pace = _Rehearsal(scenario, models), Pace()
+    stage, pace = _Rehearsal(scenario, models, tools), Pace()
     try:
         while stage.steps < MAX_STEPS:
             step = await sandboxed_step(worker, source, stage, "rehearsal")
@@ -65,9 +66,9 @@ async def rehearse(worker: Worker, source: str, scenario: Scenario, models: list
 
 
 class _Rehearsal:
-    def __init__(self, scenario: Scenario, models: list[str]) -> None:
+    def __init__(self, scenario: Scenario, models: list[str], tools: Sequence[ToolSpec]) -> None:
         self.system_prompt = "You are a careful assistant."
-        self.tools: Sequence[ToolSpec] = _TOOLS
+        self.tools: Sequence[ToolSpec] = [*tools, _LOOK_UP]
         self.models = models
         self.steps = self._asks = 0
         self.state: dict[str, Json] = {}
@@ -76,6 +77,7 @@ class _Rehearsal:
         self._messages: list[Message] = [UserMessage(scenario.task)]
         self._open: list[ToolCall] = []
         self._offered: set[str] = set()
+        self._called_own: set[str] = set()
         self._ran: set[str] = set()
         self._last = ""
 
@@ -109,7 +111,18 @@ class _Rehearsal:
     async def ask(self, question: Question) -> Reply:
         self._count()
         self._offered |= {tool.name for tool in question.tools}
-        calls = self._rounds.pop(0) if self._rounds and question.tools else ()
+        calls: Sequence[tuple[str, str]] = ()
+        if any(tool in self.tools for tool in question.tools):
+            calls = self._rounds.pop(0) if self._rounds else ()
+        elif question.tools and question.tools[0].name not in self._called_own:
+            # Only the program's own tools are on offer, as in a planning phase, so a model would call one.
+            own = question.tools[0]
+            self._called_own.add(own.name)
+            sample = {
+                key: _SAMPLES.get(str(s.get("type")), ANSWER)
+                for key, s in own.parameters["properties"].items()
+            }
+            calls = [(own.name, json.dumps(sample))]
         self._open = [ToolCall(f"call_{self._asks}_{n}", *call) for n, call in enumerate(calls)]
         self._last = "" if calls else ANSWER
         self._messages.append(reply := Reply(self._last, tuple(self._open)))

@@ -72,9 +72,9 @@ async def sandboxed_step(worker: Worker, source: str, stage: Stage, edition: str
 class Pace:
     """Notices a program that gets nowhere within one turn."""
 
-    def __init__(self) -> None:
+    def __init__(self, asked: bool = False) -> None:
         self._idle = self._unended = 0
-        self._asked = False
+        self._asked = asked
 
     def observe(self, step: Step) -> None:
         self._asked |= step.called is not None

@@ -36,7 +36,7 @@ class Conversation:
         self.positions: list[int] = []
         self.tokens = 0
         self.last_reply: Entry | None = None
-        self._seen = summary.keep_from - 1 if summary else 0
+        self.seen = summary.keep_from - 1 if summary else 0
         self._open: dict[str, Entry | None] = {}
         self._deferred: list[tuple[int, Note]] = []
         self._call_ids: set[str] = set()
@@ -52,16 +52,16 @@ class Conversation:
 
     def catch_up(self) -> None:
         """Read what has been journaled since, by this process or another."""
-        entries = self._journal.read(self._user, self._name, after=self._seen)
+        entries = self._journal.read(self._user, self._name, after=self.seen)
         summaries = [entry.body for entry in entries if isinstance(entry.body, Summary)]
         if summaries and summaries[-1] != self.summary:
             self._reset(summaries[-1])
-            entries = self._journal.read(self._user, self._name, after=self._seen)
+            entries = self._journal.read(self._user, self._name, after=self.seen)
         for entry in entries:
             self.take(entry)
 
     def take(self, entry: Entry) -> None:
-        self._seen = entry.id
+        self.seen = entry.id
         if entry.run != self.run and isinstance(entry.body, UserMessage | Reply | ToolResult):
             self.run, self.repeats, self._steps = entry.run, 0, {}
         if isinstance(entry.body, UserMessage):

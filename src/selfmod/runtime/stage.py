@@ -1,11 +1,13 @@
 """One step of a real run, as a program sees it. The host's authority sits behind this."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from selfmod.core import markers
 from selfmod.core.cases import digest
+from selfmod.core.entries import Aside, Body
 from selfmod.core.events import Emit, Event, Text, ToolCalled
 from selfmod.core.messages import (
     Json,
@@ -28,10 +30,15 @@ from selfmod.runtime.work import Work
 
 
 class RunStage:
-    """Each step reads the current generation."""
+    """Each step reads the current generation. One that was cut short gets its `past` again, in order."""
 
-    def __init__(self, work: Work) -> None:
+    def __init__(self, work: Work, past: Sequence[Body] = ()) -> None:
         self._work = work
+        self._replies = deque(body for body in past if isinstance(body, Reply))
+        self._asides = deque(body.answer for body in past if isinstance(body, Aside))
+        self._notes = Counter(body.text for body in past if isinstance(body, Note))
+        self._results = {body.call_id: body for body in past if isinstance(body, ToolResult)}
+        self._asked = False
         self._uses: Counter[str] = Counter()
         self.tools: Sequence[ToolSpec] = work.look()
         self.system_prompt = system_prompt(work.kit, work.run.user)
@@ -51,13 +58,20 @@ class RunStage:
         return self._work.conversation.messages
 
     def unanswered(self) -> list[ToolCall]:
-        return self._work.conversation.unanswered()
+        return [] if self._replies else self._work.conversation.unanswered()
 
     async def ask(self, question: Question) -> Reply:
         work, system = self._work, question.system
+        if len(self._replies) > 1:
+            reply = self._replies.popleft()
+            return replace(reply, text=markers.split(reply.text, work.conversation.quotes).visible)
+        if self._replies:
+            work.interrupted_reply = self._replies.pop()
+        elif self._asked:  # A program may loop within one step.
+            work.obey()
+        self._asked = True
         if system != self.system_prompt:
-            lost = [part for part in owners_parts(work.kit) if part not in system]
-            system = work.kit.secrets.redact(DIVIDER.join([*lost, system]))
+            system = self._with_the_owners(system)
         if isinstance(self.messages()[-1], Reply) and not work.interrupted_reply:
             self.note("Go on.")  # Providers do not answer their own message.
         request = Request(system, _recent(self.messages(), question.recent), question.tools)
@@ -73,7 +87,7 @@ class RunStage:
 
     async def dispatch(self, calls: Sequence[ToolCall]) -> list[ToolResult]:
         await dispatch(self._work, calls)
-        return [self._work.conversation.results[call.id] for call in calls]
+        return [self._results.get(call.id) or self._work.conversation.results[call.id] for call in calls]
 
     def resolve(self, result: ToolResult) -> None:
         call = next(call for call in self.unanswered() if call.id == result.call_id)
@@ -90,14 +104,25 @@ class RunStage:
         return await use(self._work, ToolCall(call_id, redact(name), redact(arguments)))
 
     async def consult(self, text: str, system: str, model: str) -> str:
-        redact = self._work.kit.secrets.redact
-        return await self._work.consult(Request(redact(system), [UserMessage(redact(text))]), model)
+        if self._asides:
+            return self._asides.popleft()
+        question = UserMessage(self._work.kit.secrets.redact(text))
+        return await self._work.consult(Request(self._with_the_owners(system), [question]), model)
 
     def note(self, text: str) -> None:
-        self._work.journal(Note(self._work.kit.secrets.redact(text)))
+        text = self._work.kit.secrets.redact(text)
+        if self._notes[text]:
+            self._notes[text] -= 1
+        else:
+            self._work.journal(Note(text))
 
     async def compact(self, must: bool) -> None:
-        await self._work.compact(must)
+        if not self._replies:
+            await self._work.compact(must)
+
+    def _with_the_owners(self, system: str) -> str:
+        lost = [part for part in owners_parts(self._work.kit) if part not in system]
+        return self._work.kit.secrets.redact(DIVIDER.join(filter(None, [*lost, system])))
 
 
 def _recent(messages: Sequence[Message], count: int | None) -> Sequence[Message]:

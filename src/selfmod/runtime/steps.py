@@ -8,10 +8,9 @@ from dataclasses import replace
 
 from selfmod.core.cases import digest
 from selfmod.core.entries import Reload, State
-from selfmod.core.errors import Refusal, Stop, Waiting
+from selfmod.core.errors import Refusal, Stop
 from selfmod.core.events import Reloaded
 from selfmod.core.messages import Note
-from selfmod.core.runs import CANCELLED, PAUSED
 from selfmod.core.text import clip
 from selfmod.core.wording import OBJECTIVE
 from selfmod.gate.programs import live_program, way_back
@@ -31,7 +30,7 @@ class Driver:
     def __init__(self, work: Work, awake: asyncio.Event) -> None:
         self._work = work
         self._awake = awake
-        self._pace = Pace()
+        self._pace = Pace(asked=work.run.model_calls > 0)
         self._failed: set[str] = set()
 
     async def drive(self) -> None:
@@ -46,8 +45,10 @@ class Driver:
                 assert source is not None
                 await self._fall_back(source, str(fault))
                 continue
-            if step.finished and not self._goes_on():
-                return
+            if step.finished:
+                if not self._goes_on():
+                    return
+                work.run = replace(work.run, steps=work.run.steps + 1, step_from=None)
             if work.run.kind == "reflection" and work.run.model_calls >= REFLECTION_STEPS:
                 work.answer = f"The reflection ended at its limit of {REFLECTION_STEPS} steps."
                 return
@@ -56,9 +57,7 @@ class Driver:
     async def _boundary(self) -> None:
         await self._awake.wait()
         await asyncio.sleep(0)  # A step may never wait for anything, and other runs need their turn.
-        order = self._work.kit.records.runs.order_for(self._work.run.id)
-        if order:
-            raise Waiting(PAUSED) if order == "pause" else Stop(CANCELLED)
+        self._work.obey()
 
     async def _prelude(self) -> None:
         await recall(self._work)
@@ -73,12 +72,13 @@ class Driver:
         edition, earlier = digest(source)[:16], work.run.program
         work.run = replace(work.run, program=edition)
         if earlier not in (None, edition):
+            work.run = replace(work.run, step_from=None)
             self._reloaded()
         return source
 
     def _reloaded(self) -> None:
         work, history = self._work, self._work.kit.records.history
-        self._pace = Pace()
+        self._pace = Pace(asked=work.run.model_calls > 0)
         change = history.get(history.versions(PROGRAM, 1)[0].generation)
         reload = Reload(change.generation, os.getpid())
         work.journal(reload)
@@ -98,24 +98,40 @@ class Driver:
         return f"Objective: {clip(run.task, 2000)}" + (f"\nNext: {run.checkpoint}" if run.checkpoint else "")
 
     async def _step(self, source: str | None) -> Step:
-        work, stage = self._work, RunStage(self._work)
-        if source is None:
-            step = await shipped_step(stage)
-        else:
-            async with work.kit.sandbox.worker(work.kit.program_scope(work.run.user, source)) as worker:
-                step = await sandboxed_step(worker, source, stage, stage.edition())
-            self._pace.observe(step)
-        work.run = replace(work.run, steps=work.run.steps + 1)
-        if work.conversation.uses:  # Their ids hold the step's number.
-            work.kit.records.runs.save(work.run)
+        work = self._work
+        step = await (shipped_step(RunStage(work)) if source is None else self._edited_step(source))
+        if not step.finished:  # The last stays open, so that after a crash it is gone through again.
+            work.run = replace(work.run, steps=work.run.steps + 1, step_from=None)
         if step.answer is not None:
             work.answer = work.kit.secrets.redact(step.answer)
         if step.state != work.conversation.state:
             work.journal(State(work.kit.secrets.redact_json(step.state)))
         return step
 
+    async def _edited_step(self, source: str) -> Step:
+        work, began = self._work, self._work.run.step_from
+        past = (
+            []
+            if began is None
+            else [e.body for e in work.kit.records.journal.of_run(work.run.id, after=began)]
+        )
+        if not work.conversation.unanswered() or began is not None:
+            work.interrupted_reply = None  # Only calls that another program left open are handed over.
+        work.run = replace(work.run, step_from=work.conversation.seen if began is None else began)
+        stage = RunStage(work, past)
+        async with work.kit.sandbox.worker(work.kit.program_scope(work.run.user, source)) as worker:
+            step = await sandboxed_step(worker, source, stage, stage.edition())
+        self._pace.observe(step)
+        return step
+
     async def _fall_back(self, source: str, fault: str) -> None:
         work, kit = self._work, self._work.kit
+        work.run = replace(work.run, step_from=None)
+        if work.conversation.state and kit.records.history.versions(PROGRAM, 1)[0].kind != "change":
+            # This one was restored, and the state may be in the shape that a later program gave it.
+            work.journal(State({}))
+            work.recover()
+            return
         self._failed.add(source)
         # Only the kind of failure goes into the history: its message may hold a user's data.
         kind = "an exception" if "Traceback" in fault else "it hung or broke the interface's rules"
@@ -131,15 +147,15 @@ class Driver:
         work, run = self._work, self._work.run
         if run.kind == "objective" and run.more:
             self._spend_continuation()
-            work.run = replace(work.run, more=False)
+            work.run = replace(work.run, more=False, step_from=None)
             work.journal(Note(f"{self._objective()}\nGo on."))
-            self._pace = Pace()
+            self._pace = Pace(asked=work.run.model_calls > 0)
             return True
         # A reply of nothing but markers has yet to see what came of them.
         return (
             not work.answer
             and isinstance(work.conversation.messages[-1], Note)
-            and run.steps <= work.run.model_calls
+            and run.steps < work.run.model_calls
         )
 
     def _spend_continuation(self) -> None:

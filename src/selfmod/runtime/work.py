@@ -4,12 +4,13 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from selfmod.authority.budget import Counted
+from selfmod.core import markers
 from selfmod.core.entries import Aside, Body, Contact
 from selfmod.core.errors import ContextOverflow, Stop, Waiting
 from selfmod.core.events import Emit, Progress, Text, ignore
 from selfmod.core.messages import Reply, Request, ToolResult, ToolSpec, UserMessage
 from selfmod.core.model import Model
-from selfmod.core.runs import Run, Status
+from selfmod.core.runs import CANCELLED, PAUSED, Run, Status
 from selfmod.core.text import clip, well_formed
 from selfmod.runtime.compaction import summarize
 from selfmod.runtime.conversation import Conversation
@@ -79,8 +80,14 @@ class Work:
         """A step that was cut short after its reply gets that reply again."""
         last = self.conversation.last_reply
         if last and last.run == self.run.id and isinstance(last.body, Reply):
+            self.answer = markers.split(last.body.text, self.conversation.quotes).visible
             unsettled = self.conversation.unanswered() or self.conversation.messages[-1] is last.body
             self.interrupted_reply = last.body if unsettled else None
+
+    def obey(self) -> None:
+        """Raise if the owner has paused or stopped the run."""
+        if order := self._records.runs.order_for(self.run.id):
+            raise Waiting(PAUSED) if order == "pause" else Stop(CANCELLED)
 
     def look(self) -> list[ToolSpec]:
         """The tools of the current generation. Changes that this step proposes are based on it."""

@@ -65,8 +65,12 @@ class Journal:
         with self._database.transaction() as connection:
             return [_entry(row) for row in connection.execute(_SINCE, key)]
 
-    def of_run(self, run: str, kind: str | None = None) -> list[Entry]:
-        query = select(*_SELECT.selected_columns).where(journal.c.run == run).order_by(journal.c.id)
+    def of_run(self, run: str, kind: str | None = None, after: int = 0) -> list[Entry]:
+        query = (
+            select(*_SELECT.selected_columns)
+            .where(journal.c.run == run, journal.c.id > after)
+            .order_by(journal.c.id)
+        )
         with self._database.transaction() as connection:
             return [
                 _entry(row)

@@ -108,6 +108,7 @@ runs = Table(
     Column("sources", JSON, nullable=False),
     Column("findings", JSON, nullable=False),
     Column("steps", Integer, nullable=False),
+    Column("step_from", BigInteger),
     Column("program", Text),
     Column("checkpoint", Text, nullable=False),
     Column("more", Boolean, nullable=False),

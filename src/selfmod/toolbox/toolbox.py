@@ -44,6 +44,7 @@ class Toolbox:
         self.gate = gate
         self.kit = gate.kit
         self.meta = {tool.spec.name: tool for tool in _META if tool.permitted(self.kit.config)}
+        self.kit.meta_tools = [tool.spec for tool in self.meta.values() if tool.suits("task")]
         self.recollection = Recollection(self.kit)
 
     def offers(self, name: str, role: RunKind) -> bool:

@@ -1,8 +1,12 @@
 """The `agent` interface: all that program.py can see and do. Import it as `selfmod.agent`.
 
 The host calls `async def step(agent)` again and again, until it returns True. A step must give each call of the
-model's reply a result, by `dispatch` or `resolve`. A step that is cut short is run again from its start: `ask` then
-gives the reply that it already had, and calls that finished are not repeated.
+model's reply a result, by `dispatch` or `resolve`. A step that is cut short is run again from its start: `ask` and
+`consult` then give what they gave before, and finished calls are not repeated. So let nothing else, such as the
+clock, decide a call's arguments.
+
+Before an edit lands, it is rehearsed with a scripted model that answers every `ask` and `consult` with "It is Paris."
+So cap any review at a few rounds, and have a fallback for an answer that you cannot parse.
 
 A program has the standard library, and no files, network or commands: for those it `use`s a tool. Budgets, grants,
 approvals, secrets and the journal are enforced by the host. Misuse of this interface raises `ValueError`.
@@ -114,8 +118,9 @@ class Agent:
         """Have the host run these calls, side by side, and give each its result."""
         return [Result(*each) for each in await self._request("dispatch", ids=[call.id for call in calls])]
 
-    async def resolve(self, call: Call, text: str, ok: bool = True) -> None:
-        """Give a call its result yourself, as for a tool that this program defines."""
+    async def resolve(self, call: Call, result: Any, ok: bool = True) -> None:
+        """Give a call its result yourself, as for a tool that this program defines. All but text goes as JSON."""
+        text = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False, default=str)
         await self._request("resolve", call_id=call.id, text=text, ok=ok)
 
     async def use(self, name: str, /, **arguments: Any) -> Result:

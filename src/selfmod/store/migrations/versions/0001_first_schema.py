@@ -140,6 +140,7 @@ def upgrade() -> None:
         sa.Column("sources", sa.JSON(), nullable=False),
         sa.Column("findings", sa.JSON(), nullable=False),
         sa.Column("steps", sa.Integer(), nullable=False),
+        sa.Column("step_from", sa.BigInteger(), nullable=True),
         sa.Column("program", sa.Text(), nullable=True),
         sa.Column("checkpoint", sa.Text(), nullable=False),
         sa.Column("more", sa.Boolean(), nullable=False),
