@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rich.console import Console
+    from rich.text import Text
 
     from selfmod.core.tree import Check
 
@@ -47,13 +48,18 @@ def warn(text: str) -> None:
     note(text, "red")
 
 
+def highlighted(code: str, language: str) -> "Text":
+    from rich.syntax import Syntax
+
+    coloured = Syntax("", language or "text", theme="ansi_dark").highlight(safe(code))
+    coloured.remove_suffix("\n")
+    coloured.justify, coloured.no_wrap = "default", False
+    return coloured
+
+
 def say_code(code: str, language: str, *, stderr: bool = False) -> None:
     if (sys.stderr if stderr else sys.stdout).isatty():
-        from rich.syntax import Syntax
-
-        coloured = Syntax("", language, theme="ansi_dark").highlight(safe(code.rstrip("\n")))
-        coloured.rstrip()
-        console(stderr).print(coloured)
+        console(stderr).print(highlighted(code.rstrip("\n"), language))
     else:
         say(code.rstrip("\n"), stderr=stderr)
 
