@@ -10,7 +10,7 @@ import sys
 import time
 from contextlib import contextmanager
 
-from selfmod.cli.chat.history import history_path
+from selfmod.core.paths import history_path
 from tests.support.agents import ADD, COMMAND, NAP, constant, selfmod
 from tests.support.provider import KEY, SPECS, Provider, Turn
 

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from selfmod.core.paths import history_path
 from selfmod.testing import Note, ScriptedModel, call
 from tests.support.agents import ADD, entry, install, selfmod
 from tests.support.site import Site
@@ -139,9 +140,12 @@ async def test_one_call_erases_a_user(agent, home):
     await entry(process, "add", "Kept", "Theirs", user="other")
     await remember(process, "Also kept", user="other")
 
+    (typed := history_path(home, "default", "zquser")).parent.mkdir()
+    typed.write_text("zqtyped")
     assert selfmod("erase", "zquser", input="n\n").returncode == 1
     assert selfmod("erase", "zquser", "--yes").returncode == 0
     assert b"zq" not in on_disk(home)
+    assert not typed.exists()
     assert (await process.ask("Hi", user="zquser", conversation="c")).answer == "1 "
     assert [each.label for each in process.prompts.list()] == ["Kept"]
     assert await found(process, "kept", "other") == ["Also kept"]

@@ -18,11 +18,14 @@ Status: TypeAlias = Literal["queued", "running", "waiting", "done", "stopped", "
 class Run:
     """`error` says why a run is waiting, stopped or failed. `generation` is the last one that it saw.
 
-    `approval` is the last one that it waited for. `sources` are the untrusted texts that it has read. Runs
-    with the same `root` share one budget. `findings` are the keys of the evidence that started a reflection.
-    `program` stands for the one that took its last step, and an unfinished
-    step of an edited one began after the journal entry `step_from`. An objective has `more` to do if this turn set a `checkpoint`.
-    `options` are the command line's additions to the configuration, which apply again when it is resumed.
+    - `approval`: the last one that it waited for.
+    - `root`: runs with the same one share a budget.
+    - `sources`: the untrusted texts that it has read.
+    - `findings`: the keys of the evidence that started a reflection.
+    - `step_from`: the journal entry after which an edited program's unfinished step began.
+    - `program`: stands for the one that took its last step.
+    - `more`: whether this turn of an objective has set a `checkpoint`.
+    - `options`: the command line's additions to the configuration, which apply again when it is resumed.
     """
 
     id: str

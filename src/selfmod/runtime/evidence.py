@@ -20,7 +20,6 @@ from selfmod.core.tree import Generation, diff
 from selfmod.programs.source import PROGRAM, shipped
 from selfmod.store import Records
 from selfmod.store.journal import KINDS
-from selfmod.store.tables import approvals
 
 CHANGING_TOOLS = frozenset(
     {"create_tool", "update_tool", "remove_tool", "edit_source", "self_prompt", "modify_instructions"}
@@ -39,7 +38,7 @@ def write_evidence(records: Records, folder: Path, run_id: str | None = None) ->
     user = runs[0].user
     entries = sorted((each for run in runs for each in records.journal.of_run(run.id)), key=lambda e: e.id)
     generations = _generations(records, runs, entries)
-    asked = records.approvals._select(approvals.c.run.in_([run.id for run in runs]))
+    asked = records.approvals.of_runs([run.id for run in runs])
     before, after, interleaved = _changes(records, generations, user)
 
     rows = _journal_rows(records, entries, generations)

@@ -18,6 +18,7 @@ from selfmod.core.events import Event, Finished
 from selfmod.core.manifest import Manifest
 from selfmod.core.messages import Json, ToolCall, ToolResult
 from selfmod.core.names import DEFAULT_USER, require_agent_name, require_label
+from selfmod.core.paths import history_path
 from selfmod.core.runs import MAX_TASK_CHARS, Run
 from selfmod.core.text import well_formed
 from selfmod.core.tree import Generation
@@ -234,6 +235,7 @@ class AgentProcess:
                 raise ConfigError(f"Another process is working for {user}. Stop it, or let it finish.")
             self.cancel(run.id)
             await _end_of(self.follow(run))
+        history_path(self.home, self.name, user).unlink(missing_ok=True)
         return live.toolbox.kit.records.history.erase(user, self._clock.now())
 
     async def inject(self, event: TriggerEvent) -> Run:

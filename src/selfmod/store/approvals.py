@@ -1,5 +1,6 @@
 """What waits for the owner, and what the owner has decided."""
 
+from collections.abc import Collection
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -57,6 +58,9 @@ class Approvals:
 
     def latest(self, key: str) -> "Approval | None":
         return next(reversed(self._select(approvals.c.key == key)), None)
+
+    def of_runs(self, runs: Collection[str]) -> list["Approval"]:
+        return self._select(approvals.c.run.in_(runs))
 
     def pending(self) -> list["Approval"]:
         return self._select(approvals.c.status == "pending")

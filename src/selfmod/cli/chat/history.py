@@ -6,20 +6,16 @@ import re
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
-from hashlib import sha256
 from pathlib import Path
 
 from prompt_toolkit import history
+
+from selfmod.core.paths import history_path
 
 MAX_LINES = 1000
 MAX_CHARS = 20_000
 
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD")
-
-
-def history_path(home: Path, agent: str, user: str) -> Path:
-    """Hashed, since a user's name may be any text."""
-    return home / "chat-history" / sha256(f"{agent}\0{user}".encode()).hexdigest()
 
 
 class History(history.History):
