@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from selfmod.core.config import ProcessConfig as ProcessConfig
     from selfmod.core.config import ReflectionConfig as ReflectionConfig
     from selfmod.core.config import SandboxConfig as SandboxConfig
+    from selfmod.core.errors import Busy as Busy
     from selfmod.core.errors import ConfigError as ConfigError
     from selfmod.core.errors import Refusal as Refusal
     from selfmod.core.errors import SelfmodError as SelfmodError
@@ -37,7 +38,7 @@ else:
             "ProcessConfig",
             "SandboxConfig",
         ],
-        "core.errors": ["ConfigError", "Refusal", "SelfmodError", "StoreError"],
+        "core.errors": ["Busy", "ConfigError", "Refusal", "SelfmodError", "StoreError"],
         "core.approvals": ["Approval"],
         "core.pure": ["pure"],
         "core.runs": ["Run"],

@@ -9,6 +9,7 @@ from selfmod.core.errors import Stop, Waiting
 from selfmod.core.messages import Usage
 from selfmod.core.runs import Run
 from selfmod.store import Records
+from selfmod.store.runs import Runs
 
 Counted: TypeAlias = Literal["runs", "model_calls", "tool_calls", "irreversible_calls"]
 
@@ -24,10 +25,10 @@ _SETTINGS = {
 
 
 class Budget:
-    def __init__(self, config: BudgetConfig, records: Records, clock: Clock) -> None:
+    def __init__(self, config: BudgetConfig, payer: Records, runs: Runs, clock: Clock) -> None:
         self._config = config if config.enabled else BudgetConfig()
-        self._spending = records.spending
-        self._runs = records.runs
+        self._spending = payer.spending
+        self._runs = runs
         self._clock = clock
 
     def charge(self, run: Run, what: Counted) -> Run:

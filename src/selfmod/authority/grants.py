@@ -49,6 +49,7 @@ class Grants:
     def missing(self, needs: Needs, granted: Needs) -> Needs:
         """The part of resolved `needs` that is not granted."""
         return Needs(
+            servers=tuple(url for url in needs.servers if url not in granted.servers),
             hosts=tuple(h for h in needs.hosts if not any(covers(grant, h) for grant in granted.hosts)),
             read=tuple(path for path in needs.read if not _within(path, granted.folders)),
             write=tuple(path for path in needs.write if not _within(path, granted.write)),

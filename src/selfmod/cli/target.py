@@ -83,6 +83,10 @@ def process_for(
     from selfmod.runtime.process import AgentProcess
 
     name, path = _locate(agent)
+    if name and (parent := _parent_of(name)):
+        if name not in (children := process_for(parent, options, works=works).spawned()):
+            raise ConfigError(f"{parent} no longer has the child {name}.")
+        return children[name]
     if path:
         process = AgentProcess.from_manifest(path)
         if name not in (None, process.name):
@@ -102,6 +106,13 @@ def process_for(
     return process
 
 
+def _parent_of(name: str) -> str | None:
+    from selfmod.store import Store, default_home
+
+    with Store(default_home()) as store:
+        return store.parent_of(name)
+
+
 def _with_options(config: "ProcessConfig", options: dict[str, Json]) -> "ProcessConfig":
     from selfmod.core.hosts import normalize_host
 
@@ -119,7 +130,8 @@ def _with_options(config: "ProcessConfig", options: dict[str, Json]) -> "Process
 def has_configuration(agent: str | None) -> bool:
     """Not so for an agent that was set up in Python."""
     name, path = _locate(agent)
-    return path is not None or name == BUILT_IN
+    parent = name and _parent_of(name)
+    return has_configuration(parent) if parent else path is not None or name == BUILT_IN
 
 
 def process_to_undo(agent: str | None) -> "AgentProcess":
@@ -127,7 +139,9 @@ def process_to_undo(agent: str | None) -> "AgentProcess":
     from selfmod.runtime.process import AgentProcess
 
     with records_of(agent) as records:
-        return AgentProcess(records.name)
+        process = AgentProcess(records.name)
+    process.parent = _parent_of(process.name)
+    return process
 
 
 def using(process: "AgentProcess", action: Callable[[], Awaitable[T]]) -> T:

@@ -9,4 +9,6 @@ class Clock:
         return datetime.now(UTC)
 
     async def sleep_until(self, time: datetime) -> None:
-        await asyncio.sleep((time - self.now()).total_seconds())
+        # In stretches, since the machine may be suspended or its clock set meanwhile.
+        while (seconds := (time - self.now()).total_seconds()) > 0:
+            await asyncio.sleep(min(seconds, 300))

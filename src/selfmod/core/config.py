@@ -1,5 +1,6 @@
 """The owner's configuration. Nothing that the agent does can write to it."""
 
+from collections import Counter
 from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
@@ -7,19 +8,18 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
-    ConfigDict,
     Field,
     JsonValue,
     PlainValidator,
     SecretStr,
-    StringConstraints,
+    field_validator,
     model_validator,
 )
 
-from selfmod.core.hosts import normalize_host
 from selfmod.core.model import Model
 from selfmod.core.requirements import normalize_requirement
+from selfmod.core.section import Count, Dollars, Host, Name, Section, Word
+from selfmod.core.surroundings import MissionConfig, ServerConfig, TriggerConfig, normalize_url
 
 
 def _model(value: object) -> str | Model | None:
@@ -44,23 +44,6 @@ def _tool(value: object) -> Path | Callable[..., Any]:
     return value
 
 
-Count = Annotated[int, Field(ge=0)]
-Dollars = Annotated[float, Field(ge=0)]
-Host = Annotated[str, AfterValidator(normalize_host)]
-Word = Annotated[str, StringConstraints(min_length=1, max_length=1000, pattern=r"^[^\x00-\x1f]*$")]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-        arbitrary_types_allowed=True,
-        coerce_numbers_to_str=True,
-        defer_build=True,
-        hide_input_in_errors=True,
-    )
-
-
 class ExecutionMode(StrEnum):
     STRICT = "strict"
     OPEN = "open"
@@ -75,7 +58,7 @@ class OpenModeConfig(Section):
     allow_trigger_management: bool = True
     allow_memory_management: bool = True
     allow_process_spawn: bool = False
-    allowed_mcp_urls: tuple[str, ...] = ()
+    allowed_mcp_urls: tuple[Annotated[str, AfterValidator(normalize_url)], ...] = ()
     sandbox_custom_tools: bool = True
     max_custom_tools: Count = 20
     max_rebuilds: Count | None = None
@@ -88,6 +71,11 @@ class OpenModeConfig(Section):
     self_prompt_rate_window_minutes: int = Field(default=60, ge=1, le=1_440)
     allow_program_edit: bool = False
     max_continuations: Count = 20
+    max_dynamic_triggers: Count = 10
+    min_cron_seconds: int = Field(default=60, ge=1)
+    max_spawned_processes: Count = 3
+    max_mcp_servers: Count = 10
+    allow_messages: bool = True
     max_sparks: int = Field(default=3, ge=0, le=100)
 
 
@@ -186,10 +174,23 @@ class ProcessConfig(Section):
     secrets: dict[Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,63}$")], SecretConfig] = {}
     trusted: tuple[Word, ...] = ()
     approval: Literal["risky", "always", "never"] = "risky"
+    servers: dict[Name, ServerConfig] = {}
+    triggers: tuple[TriggerConfig, ...] = Field(default=(), max_length=1000)
+    mission: MissionConfig | None = None
+    max_queue: int = Field(default=10_000, ge=1)
+    concurrency: int = Field(default=32, ge=1)
     memory: MemoryConfig = Field(default_factory=MemoryConfig)
     reflection: ReflectionConfig = Field(default_factory=ReflectionConfig)
     sandbox: SandboxConfig = Field(default_factory=SandboxConfig)
     budget: BudgetConfig = Field(default_factory=BudgetConfig)
+
+    @field_validator("triggers")
+    @classmethod
+    def _distinct(cls, triggers: tuple[TriggerConfig, ...]) -> tuple[TriggerConfig, ...]:
+        keys = [each.key for each in triggers] + [each.webhook_path for each in triggers if each.webhook_path]
+        if twin := next((key for key, count in Counter(keys).items() if count > 1), None):
+            raise ValueError(f"has two triggers for {twin}")
+        return triggers
 
     @property
     def is_open(self) -> bool:

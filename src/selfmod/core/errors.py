@@ -47,3 +47,19 @@ class ModelError(SelfmodError):
 
 class ContextOverflow(ModelError):
     """The request does not fit in the model's context."""
+
+
+class Busy(SelfmodError):
+    """The agent's inbox is full, and the event was not taken."""
+
+
+class Unsigned(SelfmodError):
+    """A webhook's signature does not hold."""
+
+
+class TooLarge(SelfmodError):
+    """An input is past its limit."""
+
+
+class Ended(SelfmodError):
+    """The agent's mission is over, so it takes no more events."""

@@ -24,6 +24,7 @@ class Needs:
     write: tuple[str, ...] = ()
     commands: tuple[str, ...] = ()
     packages: tuple[str, ...] = ()
+    servers: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, lists: Mapping[str, Sequence[str]]) -> "Needs":

@@ -25,6 +25,8 @@ class Run:
     - `step_from`: the journal entry after which an edited program's unfinished step began.
     - `program`: stands for the one that took its last step.
     - `more`: whether this turn of an objective has set a `checkpoint`.
+    - `trigger`: set for an event, which nobody waits for, and which is therefore tried again if it fails.
+    - `hops`: how many messages between agents led to it.
     - `options`: the command line's additions to the configuration, which apply again when it is resumed.
     """
 
@@ -55,6 +57,10 @@ class Run:
     checkpoint: str = ""
     more: bool = False
     continuations: int = 0
+    trigger: str | None = None
+    hops: int = 0
+    attempts: int = 0
+    retry_at: datetime | None = None
     options: dict[str, Json] = field(default_factory=dict)
 
     @property

@@ -8,11 +8,9 @@ from dataclasses import replace
 from selfmod.core.approvals import Approval, Decision, OnApproval
 from selfmod.core.cases import digest
 from selfmod.core.errors import ConfigError, Refusal, Waiting
-from selfmod.core.messages import Json
 from selfmod.core.names import tool_at
 from selfmod.core.needs import Needs
-from selfmod.core.tree import Check, Patch, Tree, diff
-from selfmod.gate.catalog import Bundle
+from selfmod.core.tree import Check, Patch, Tree
 from selfmod.gate.kit import Kit
 from selfmod.programs.source import readable_diff
 
@@ -58,43 +56,13 @@ class Asker:
         await self._ask(approval, digest(dict(patch.edits)))
         return approval
 
-    async def confirm(
-        self,
-        bundle: Bundle,
-        arguments: dict[str, Json],
-        user: str,
-        run: str,
-        call: str,
-        sources: tuple[str, ...],
-    ) -> None:
-        """Returns once the owner has confirmed this one call, of this very code."""
-        key = digest(run, call, bundle.digest, arguments)
+    async def confirm(self, wanted: Approval, key: str) -> None:
+        """Returns once the owner has confirmed the one call that `key` stands for."""
         approval = self._approvals.latest(key)
         if approval:
             self._require_open(approval)
         if not approval or approval.status != "approved":
-            approval = Approval(
-                *(
-                    secrets.token_hex(4),
-                    "call",
-                    f"Call {bundle.name}, which is irreversible",
-                    self._kit.clock.now(),
-                    user,
-                    run,
-                ),
-                authority=bundle.needs,
-                sources=sources,
-                diff=diff(
-                    {},
-                    {
-                        f"tools/{name}.py": text
-                        for name, text in bundle.code.sources.items()
-                        if name not in self._kit.owned.sources
-                    },
-                ),
-                tool=bundle.name,
-                arguments=arguments,
-            )
+            approval = replace(wanted, id=secrets.token_hex(4))
             await self._ask(approval, key)
         self._approvals.close(approval.id)
 

@@ -15,6 +15,7 @@ from selfmod.gate.approval import Asker
 from selfmod.gate.catalog import Catalog
 from selfmod.gate.kit import Kit
 from selfmod.gate.programs import check_program
+from selfmod.gate.wires import servers_to_approve
 from selfmod.programs.source import PROGRAM
 
 _DEFERRED = "The other checks run after approval, when its packages may be installed."
@@ -106,6 +107,7 @@ class Gate:
         authority = self.kit.lacking(reduce(or_, (after.bundle(name).needs for name in names), Needs()))
         if authority:
             self.kit.grants.require_grantable(authority, self.kit.granted())
+        authority |= servers_to_approve(self.kit, patch)
         if approval and (more := self.kit.grants.missing(authority, approval.authority)):
             raise Refusal(f"the grants have changed since this was proposed, and it now also needs: {more}.")
         return authority

@@ -48,17 +48,25 @@ class Kit:
         sandbox: Sandbox,
         clock: Clock,
         manifest: Path | None,
+        parent: str | None = None,
     ) -> None:
         self.config = config
         self.records = store.records(name)
         self.sandbox = sandbox
         self.clock = clock
+        self.parent, self.home = parent, store.home
+        # These are only ever redacted: they have no hosts, and the model is not told of them.
+        hidden = [each.hmac_secret.get_secret_value() for each in config.triggers if each.hmac_secret]
+        hidden += [value for server in config.servers.values() for value in server.credentials()]
+        named = {key: (each.value.get_secret_value(), each.hosts) for key, each in config.secrets.items()}
         self.secrets = Secrets(
-            {key: (s.value.get_secret_value(), s.hosts) for key, s in config.secrets.items()}
+            named | {f"_{number}": (value, ()) for number, value in enumerate(hidden) if len(value) >= 8}
         )
-        self.budget = Budget(config.budget, self.records, clock)
+        self.budget = Budget(
+            config.budget, store.records(parent) if parent else self.records, self.records.runs, clock
+        )
         self.entries = Entries(config, self.records.history, clock)
-        self._base = base = manifest.parent if manifest else Path.cwd()
+        self.base = base = manifest.parent if manifest else Path.cwd()
         self.owned = OwnerTools(config, base, self.secrets)
 
         def private() -> dict[Path, str]:
@@ -159,10 +167,10 @@ class Kit:
         return self.is_marked(bundle.name) is None and any(self.is_marked(name) is None for name in running)
 
     def trusts(self, source: str) -> bool:
-        """`source` is a host, a folder, `command NAME` or `trigger ID`."""
+        """`source` is a host, a folder, or such as `command NAME`, `trigger ID`, `server NAME` or `agent NAME`."""
         if source.startswith("/"):
             return any(
-                Path(source).is_relative_to((self._base / user_path(each)).resolve())
+                Path(source).is_relative_to((self.base / user_path(each)).resolve())
                 for each in self.config.trusted
             )
         return any(

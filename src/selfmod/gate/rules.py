@@ -4,10 +4,12 @@ from selfmod.core.errors import Conflict, Refusal
 from selfmod.core.names import require_tool_name, tool_at, tool_path
 from selfmod.core.prompts import INSTRUCTIONS, prompt_at
 from selfmod.core.tree import Patch, Tree
+from selfmod.core.wiring import wire_at
 from selfmod.gate.catalog import Catalog
 from selfmod.gate.kit import Kit
 from selfmod.gate.lint import require_links
 from selfmod.gate.programs import program_rules
+from selfmod.gate.wires import wire_rules
 from selfmod.programs.source import PROGRAM
 from selfmod.store.history import History
 
@@ -31,6 +33,8 @@ def enforce(kit: Kit, patch: Patch, before: Catalog, after: Catalog) -> None:
             _tool_rules(kit, patch, name, after)
         elif prompt_at(path):
             kit.entries.enforce(patch, path)
+        elif wire_at(path):
+            wire_rules(kit, patch, path, before.tree, after.tree)
         elif path == PROGRAM:
             program_rules(kit, patch)
         elif path == INSTRUCTIONS:

@@ -11,6 +11,7 @@ from selfmod.core.events import ToolCalled, ToolReturned
 from selfmod.core.messages import Reply, ToolCall, ToolResult
 from selfmod.core.text import clip
 from selfmod.runtime.sizes import chars_within, tokens_of
+from selfmod.runtime.tracing import failed, span
 from selfmod.runtime.work import Work
 from selfmod.toolbox import Caller
 
@@ -73,10 +74,15 @@ async def _make(work: Work, call: ToolCall, base: int) -> ToolResult:
         return ToolResult(call.id, call.name, UNKNOWN.format(action=action), ok=False)
     work.charge("tool_calls")
     work.emit(ToolCalled(call))
+    caller = Caller(work.toolbox, work.run.user, base, work.run.id, call.id, work.emit, work)
     try:
-        return await work.toolbox.call(
-            Caller(work.toolbox, work.run.user, base, work.run.id, call.id, work.emit, work), call
-        )
+        with span(
+            "execute_tool", call.name[:64], tool__name=call.name[:64], tool__call__id=call.id
+        ) as current:
+            result = await work.toolbox.call(caller, call)
+            if not result.ok:
+                failed(current, "tool_error")
+        return result
     except Waiting:
         work.run = work.kit.budget.refund(work.run, "tool_calls")  # It is charged when it is made.
         raise

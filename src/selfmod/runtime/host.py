@@ -1,13 +1,25 @@
 """What the agents of one home share in a process: the store, the sandbox and the models."""
 
 import asyncio
+import logging
+from contextvars import Context
+from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from selfmod.core.errors import ConfigError, SelfmodError
 from selfmod.core.model import Model
 from selfmod.models import open_model
 from selfmod.sandbox import Sandbox
 from selfmod.store import Store
 
+if TYPE_CHECKING:
+    from selfmod.runtime.live import Live
+
+WATCH_SECONDS = 0.1
+ROUTINE_TICKS = 50
+
+log = logging.getLogger("selfmod")
 _hosts: dict[tuple[asyncio.AbstractEventLoop, Path], "Host"] = {}
 
 
@@ -17,6 +29,8 @@ class Host:
         self.sandbox = Sandbox()
         self._models: dict[str, Model] = {}
         self._members = 0
+        self.lives: dict[str, Live] = {}
+        self._watching: asyncio.Task[None] | None = None
 
     @staticmethod
     def join(home: Path) -> "Host":
@@ -35,8 +49,49 @@ class Host:
         self._members -= 1
         if self._members == 0:
             del _hosts[asyncio.get_running_loop(), self.store.home]
+            if self._watching:
+                self._watching.cancel()
             self.store.close()
         return self._members == 0
+
+    def watch(self, live: "Live") -> None:
+        """Keep an agent in step with what is written to the store, by this process or another."""
+        self.lives[live.kit.records.name] = live
+        self._watching = self._watching or asyncio.create_task(self._watch(), context=Context())
+
+    def unwatch(self, live: "Live") -> None:
+        if self.lives.get(live.kit.records.name) is live:
+            del self.lives[live.kit.records.name]
+
+    async def _watch(self) -> None:
+        """One cheap question for all agents, so that idle ones cost nothing."""
+        seen = None
+        for tick in count():
+            await asyncio.sleep(WATCH_SECONDS)
+            try:
+                # A process that dies writes nothing, so its runs are looked for now and then.
+                pulse, routine = self.store.pulse(), tick % ROUTINE_TICKS == 0
+                if pulse != seen or routine:
+                    await self._catch_up(elsewhere=routine or not seen or pulse[0] != seen[0])
+                seen = pulse
+            except SelfmodError as error:
+                log.error("%s", error)
+                await asyncio.sleep(WATCH_SECONDS * ROUTINE_TICKS)
+
+    async def _catch_up(self, elsewhere: bool) -> None:
+        for name, generation in self.store.generations().items():
+            if (live := self.lives.get(name)) and live.generation != generation:
+                try:
+                    await live.sync()
+                except ConfigError as error:  # One agent's trouble must not hold up the others.
+                    log.error("%s: %s", name, error)
+        if elsewhere:
+            for name in self.store.neglected():
+                if (live := self.lives.get(name)) and live.company:
+                    live.adopt()
+            for live in self.lives.values():
+                if live.inbox.troubled:
+                    live.inbox.recover()
 
     def model(self, spec: str | Model) -> Model:
         if not isinstance(spec, str):

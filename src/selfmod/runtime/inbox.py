@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import Context
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from traceback import format_exc
@@ -12,11 +13,10 @@ from typing import TypeAlias
 
 from selfmod.core.errors import ConfigError, Refusal, SelfmodError, Stop, StoreError, Waiting
 from selfmod.core.events import Event, Finished, Progress, Started
-from selfmod.core.model import Model
 from selfmod.core.runs import CANCELLED, PAUSED, Run
 from selfmod.runtime.conversation import Conversation
 from selfmod.runtime.steps import Driver
-from selfmod.runtime.work import Work
+from selfmod.runtime.work import Services, Work
 from selfmod.store.runs import UNFINISHED
 from selfmod.toolbox import Toolbox
 
@@ -41,14 +41,16 @@ class _Lane:
 
 
 class Inbox:
-    def __init__(self, toolbox: Toolbox, open_model: Callable[[str | Model], Model]) -> None:
+    def __init__(self, toolbox: Toolbox, services: Services) -> None:
         self.awake = asyncio.Event()
         self.awake.set()
         self._toolbox = toolbox
-        self._open_model = open_model
-        self.preferred_model: str | None = None
+        self._services = services
+        self._places = asyncio.Semaphore(toolbox.kit.config.concurrency)
+        self._draining = False
+        self.troubled = False  # Whether it has had to leave runs that it still holds.
         self._runs = toolbox.kit.records.runs
-        self._holder = self._runs.new_holder()
+        self.holder = self._runs.new_holder()
         self._lanes: dict[tuple[str, str], _Lane] = {}
         self._active: dict[str, asyncio.Task[None]] = {}
         self._cancelled: set[str] = set()
@@ -60,8 +62,23 @@ class Inbox:
         )
 
     def add(self, run: Run, watcher: Watcher | None = None) -> None:
-        self._runs.add(run, self._holder)
+        self._runs.add(run, self.holder)
         self.follow(run, watcher)
+
+    def accept(self, run: Run, start: bool = True) -> Run:
+        """Store an event, unless it is stored already. Raises `Busy`."""
+        if known := self._runs.offer(run, self.holder if start else None, self._toolbox.kit.config.max_queue):
+            return known
+        if start:
+            self.follow(run)
+        return run
+
+    async def drain(self, seconds: float) -> None:
+        """Begin no more runs, and give those in progress time to end."""
+        self._draining = True
+        if self._active and self.awake.is_set():
+            await asyncio.wait(self._active.values(), timeout=seconds)
+            await asyncio.sleep(0)  # Their lanes record how they ended.
 
     def launch(self, run: Run) -> None:
         """Add a spark or its report, unless it was added before a crash."""
@@ -69,8 +86,8 @@ class Inbox:
             return
         limit = self._toolbox.kit.config.open_mode.max_sparks
         if run.kind != "spark":
-            self._runs.add(run, self._holder)
-        elif not self._runs.add_spark(run, self._holder, limit):
+            self._runs.add(run, self.holder)
+        elif not self._runs.add_spark(run, self.holder, limit):
             raise Refusal(
                 f"max_sparks is {limit}, and that many are at work. Wait for a report, or do it yourself."
             )
@@ -85,10 +102,10 @@ class Inbox:
             watchers.append(watcher)
             watcher(Started(run))
         lane.nudged.set()
-        lane.task = lane.task or asyncio.create_task(self._drain(key, lane))
+        lane.task = lane.task or asyncio.create_task(self._serve(key, lane), context=Context())
 
     def may_take(self, run: Run) -> bool:
-        return not self._runs.held_elsewhere(run.id, self._holder)
+        return not self._runs.held_elsewhere(run.id, self.holder)
 
     def cancel(self, run_id: str) -> None:
         withdrawn = run_id not in self._active and self._runs.withdraw(run_id, CANCELLED)
@@ -117,25 +134,37 @@ class Inbox:
             self._abandon(
                 key, SelfmodError("The process was stopped. The run will go on when it starts again.")
             )
-        self._runs.release(self._holder)
+        self._runs.release(self.holder)
+
+    def recover(self) -> None:
+        """Take up again the runs that were left when the store failed."""
+        for run in self._runs.unfinished():
+            if self.may_take(run):
+                self.follow(run)
+        self.troubled = False
 
     def nudge(self) -> None:
         """Something that runs wait for has happened."""
         for lane in self._lanes.values():
             lane.nudged.set()
 
-    async def _drain(self, key: tuple[str, str], lane: _Lane) -> None:
+    async def _serve(self, key: tuple[str, str], lane: _Lane) -> None:
         try:
             while lane.runs:
                 lane.nudged.clear()
-                taken = self._runs.take_next(*key, self._holder)
+                taken = self._runs.take_next(*key, self.holder)
                 if taken and not self._must_wait(taken, lane):
-                    run = await self._work_on(taken, lane)
+                    async with self._places:
+                        if self._draining:
+                            return
+                        if (
+                            run := self._runs.get(taken.id) or taken
+                        ).status in UNFINISHED:  # It may have been withdrawn.
+                            run = await self._work_on(run, lane)
                     if run.status != "waiting":
                         self._finished(lane, run)
-                    elif (
-                        run.approval == taken.approval and run.error != PAUSED
-                    ):  # No new question, so it waits for its budget.
+                    elif run.approval == taken.approval and run.error != PAUSED and not run.retry_at:
+                        # It asks no new question, so it waits for room in its budget.
                         lane.paused = (run.id, time.monotonic() + BUDGET_SECONDS)
                     if run.status == "waiting":
                         self._announce(run, Finished(run))
@@ -150,6 +179,7 @@ class Inbox:
         except Exception as error:
             log.error("%s", error, exc_info=not isinstance(error, SelfmodError))
             self._abandon(key, error)
+            self.troubled = True
         else:
             del self._lanes[key]
 
@@ -161,6 +191,8 @@ class Inbox:
             return False
         if order := self._runs.order_for(run.id):
             return order == "pause"
+        if run.retry_at:
+            return run.retry_at > self._toolbox.kit.clock.now()
         return self._undecided(run) or (lane.paused[0] == run.id and time.monotonic() < lane.paused[1])
 
     def _report(self, lane: _Lane, waiting: Run | None) -> None:
@@ -196,9 +228,7 @@ class Inbox:
         history = self._toolbox.kit.records.history
         history.head()
         conversation = self._conversation(run.user, run.conversation, history.erased)
-        work = Work(
-            run, conversation, self._toolbox, emit, self.launch, self._open_model, self.preferred_model
-        )
+        work = Work(run, conversation, self._toolbox, emit, self._services)
         self._announce(run, Started(run))
         task = self._active[run.id] = asyncio.create_task(Driver(work, self.awake).drive())
         if run.id in self._cancelled:
@@ -215,13 +245,15 @@ class Inbox:
             return work.wait(waiting)
         except StoreError:
             raise
+        except Stop as stop:
+            return work.finish("stopped", str(stop))
         except SelfmodError as error:
-            return work.finish("stopped" if isinstance(error, Stop) else "failed", str(error))
+            return work.fail(str(error))
         except Exception as error:
             log.error(
                 "Run %s hit an unexpected error:\n%s", run.id, self._toolbox.kit.secrets.redact(format_exc())
             )
-            return work.finish("failed", f"{type(error).__name__}: {error}")
+            return work.fail(f"{type(error).__name__}: {error}")
         finally:
             del self._active[run.id]
             self._cancelled.discard(run.id)

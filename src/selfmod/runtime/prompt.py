@@ -8,7 +8,13 @@ from selfmod.gate import Kit
 def owners_parts(kit: Kit) -> list[str]:
     """What no program may leave out."""
     entries = (f"## {entry.label}\n{entry.content}" for entry in kit.entries.owners)
-    return [kit.secrets.redact(part) for part in (kit.instructions(), *entries)]
+    mission = kit.config.mission
+    aims = (
+        [f"## Mission\n{mission.objective}\nSuccess: {mission.success_criteria}"]
+        if mission and mission.enabled
+        else []
+    )
+    return [kit.secrets.redact(part) for part in (kit.instructions(), *aims, *entries)]
 
 
 def system_prompt(kit: Kit, user: str) -> str:
@@ -29,7 +35,7 @@ def _authority(kit: Kit) -> str:
         lines.append(GRANTS + granted.header().rstrip())
     elif granted.folders:
         lines.append(f"Your folders: {Needs(read=granted.read, write=granted.write)}.")
-    if secrets and kit.config.is_open:
-        bound = (f"{name} (for {', '.join(secrets.hosts(name)) or 'no host'})" for name in secrets.names)
+    if kit.config.secrets and kit.config.is_open:
+        bound = (f"{name} (for {', '.join(secrets.hosts(name)) or 'no host'})" for name in kit.config.secrets)
         lines.append(f"Secrets: {'; '.join(bound)}")
     return "\n".join(lines)

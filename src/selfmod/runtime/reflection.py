@@ -22,7 +22,7 @@ def reflection(kit: Kit, user: str, focus: str = "", findings: Sequence[Finding]
     sections = {
         "Focus": [focus] * bool(focus),
         "Findings": [f"- {finding.text}" for finding in findings],
-        "Recent tasks": [] if findings else list(map(_exchange, runs)),
+        "Recent tasks": [] if findings else list(map(exchange, runs)),
     }
     record = "\n\n".join(f"{title}:\n" + "\n".join(lines) for title, lines in sections.items() if lines)
     run_id = secrets.token_hex(8)
@@ -44,13 +44,13 @@ def _latest(kit: Kit, user: str) -> list[Run]:
     """As many as even a small model can read."""
     kept, size = list[Run](), 0
     for run in reversed(ended_tasks(kit, user, MAX_RUNS)):
-        size += len(_exchange(run))
+        size += len(exchange(run))
         if size > MAX_RECORD_CHARS:
             break
         kept.insert(0, run)
     return kept
 
 
-def _exchange(run: Run) -> str:
+def exchange(run: Run) -> str:
     task, outcome = (" ".join(clip(text, 500).split()) for text in (run.task, run.answer or run.error))
     return f"User: {task}\nYou: {outcome}"

@@ -6,58 +6,99 @@ from pathlib import Path
 from typing import Self
 
 from selfmod.core.approvals import OnApproval
+from selfmod.core.clock import Clock
 from selfmod.core.config import ProcessConfig
-from selfmod.core.errors import ConfigError
+from selfmod.core.errors import Busy, ConfigError
 from selfmod.core.messages import Json
+from selfmod.core.runs import Run
 from selfmod.core.text import did_you_mean
 from selfmod.runtime.process import AgentProcess
 
 
 class AgentRuntime:
     def __init__(
-        self, *, home: str | os.PathLike[str] | None = None, on_approval: OnApproval | None = None
+        self,
+        *,
+        home: str | os.PathLike[str] | None = None,
+        clock: Clock | None = None,
+        on_approval: OnApproval | None = None,
     ) -> None:
         self._home = home
+        self._clock = clock
         self._on_approval = on_approval
         self._processes: dict[str, AgentProcess] = {}
         self._started = False
 
     async def add_process(self, name: str, config: ProcessConfig) -> AgentProcess:
         """Add an agent. It starts at once if the runtime has started."""
-        return await self._add(AgentProcess(name, config, home=self._home))
+        return await self.add(AgentProcess(name, config, home=self._home, clock=self._clock))
 
     async def load_manifest(self, path: str | os.PathLike[str]) -> AgentProcess:
-        return await self._add(AgentProcess.from_manifest(path, home=self._home))
+        return await self.add(AgentProcess.from_manifest(path, home=self._home, clock=self._clock))
 
     async def load_directory(self, path: str | os.PathLike[str]) -> list[AgentProcess]:
         """Add an agent for each `.agent` file in a folder. If one of them is wrong, none is added."""
         found = [
-            AgentProcess.from_manifest(file, home=self._home) for file in sorted(Path(path).glob("*.agent"))
+            AgentProcess.from_manifest(file, home=self._home, clock=self._clock)
+            for file in sorted(Path(path).glob("*.agent"))
         ]
         if not found:
             raise ConfigError(f"{path} holds no .agent file.")
         self._require_new([process.name for process in found])
-        return [await self._add(process) for process in found]
+        return [await self.add(process) for process in found]
 
     def get_process(self, name: str) -> AgentProcess:
-        if name not in self._processes:
+        """A child goes by `parent.child`, or by its own name if that is unambiguous."""
+        if name in self._processes:
+            return self._processes[name]
+        children = [child for process in self._processes.values() for child in process.children.values()]
+        found = [child for child in children if name in (child.name, child.name.rpartition(".")[2])]
+        if len(found) != 1:
             raise ConfigError(f"This runtime has no agent named {name}.{did_you_mean(name, self._processes)}")
-        return self._processes[name]
+        return found[0]
 
     def list_processes(self) -> list[AgentProcess]:
-        return list(self._processes.values())
+        """Each agent, followed by those that it has spawned."""
+        return [
+            each for process in self._processes.values() for each in (process, *process.children.values())
+        ]
+
+    async def remove_process(self, name: str, drain: float = 0) -> None:
+        """Stop an agent and let it go. What it has stored stays."""
+        if (process := self.get_process(name)).parent:
+            raise ConfigError(f"{name} was spawned by {process.parent}. Revert the change that spawned it.")
+        await self._processes.pop(name).stop(drain)
+
+    def publish(
+        self, event_type: str, payload: Json = None, *, source: str = "", event_id: str | None = None
+    ) -> list[Run]:
+        """Offer an event to every agent. If one is `Busy` the others still get it, and then that is raised."""
+        runs, busy = [], None
+        for process in self.list_processes():
+            try:
+                runs += process.publish(event_type, payload, source=source, event_id=event_id)
+            except Busy as error:
+                busy = error
+        if busy:
+            raise busy
+        return runs
 
     async def start_all(self) -> None:
+        """If one cannot start, none is left running."""
         self._started = True
-        for process in self.list_processes():
-            await process.start()
+        try:
+            for process in list(self._processes.values()):
+                await process.start()
+        except BaseException:
+            await self.stop_all()
+            raise
 
-    async def stop_all(self) -> None:
+    async def stop_all(self, drain: float = 0) -> None:
         self._started = False
-        await asyncio.gather(*(process.stop() for process in self.list_processes()))
+        await asyncio.gather(*(process.stop(drain) for process in self._processes.values()))
 
     def status(self) -> dict[str, dict[str, Json]]:
-        return {name: process.status() for name, process in self._processes.items()}
+        return {process.name: process.status() for process in self.list_processes()}
 
     async def __aenter__(self) -> Self:
         await self.start_all()
@@ -66,9 +107,9 @@ class AgentRuntime:
     async def __aexit__(self, *_: object) -> None:
         await self.stop_all()
 
-    async def _add(self, process: AgentProcess) -> AgentProcess:
+    async def add(self, process: AgentProcess) -> AgentProcess:
         self._require_new([process.name])
-        process.on_approval = self._on_approval
+        process.on_approval, process.company = self._on_approval, self
         if self._started:
             await process.start()
         self._processes[process.name] = process

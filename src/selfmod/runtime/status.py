@@ -1,10 +1,13 @@
 """An agent's state, in figures."""
 
 from selfmod.core.messages import Json
+from selfmod.core.surroundings import ChildConfig, TriggerConfig
 from selfmod.core.toolfile import tool_sources
 from selfmod.gate import Kit
 from selfmod.gate.programs import live_program
+from selfmod.gate.wires import in_force
 from selfmod.store.runs import UNFINISHED
+from selfmod.toolbox.mission import mission_state
 
 
 def status_of(kit: Kit, preferred: str | None) -> dict[str, Json]:
@@ -17,6 +20,9 @@ def status_of(kit: Kit, preferred: str | None) -> dict[str, Json]:
         "program": "edited" if live_program(kit) else "shipped",
         "rebuild_count": records.history.rebuilds(),
         "custom_tool_count": len(tool_sources(tree.files)),
+        "dynamic_trigger_count": len(in_force(kit, TriggerConfig)),
+        "spawned_process_count": len(in_force(kit, ChildConfig)),
+        "mission": mission.state if (mission := mission_state(kit)) else None,
         "invocation_count": sum(runs.values()) - runs.get("queued", 0),
         "queue_size": runs.get("queued", 0),
         "unfinished_count": sum(runs.get(status, 0) for status in UNFINISHED),

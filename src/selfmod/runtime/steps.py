@@ -17,8 +17,10 @@ from selfmod.gate.programs import live_program, way_back
 from selfmod.programs.desk import ProgramFault
 from selfmod.programs.source import PROGRAM, readable_diff
 from selfmod.programs.stepping import Pace, Step, sandboxed_step, shipped_step
+from selfmod.runtime.judging import judge_mission
 from selfmod.runtime.recall import recall
 from selfmod.runtime.stage import RunStage
+from selfmod.runtime.tracing import span
 from selfmod.runtime.work import Work
 
 REFLECTION_STEPS = 5
@@ -34,10 +36,17 @@ class Driver:
         self._failed: set[str] = set()
 
     async def drive(self) -> None:
+        work, name = self._work, self._work.kit.records.name
+        with span("invoke_agent", name, agent__name=name, conversation__id=work.run.conversation):
+            await self._steps()
+            await judge_mission(work)
+
+    async def _steps(self) -> None:
         work = self._work
         await self._boundary()
         await work.begin(prelude=self._prelude)
         while True:
+            await work.toolbox.remote.refresh()
             source = self._program()
             try:
                 step = await self._step(source)

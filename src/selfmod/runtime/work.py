@@ -1,7 +1,9 @@
 """One run in progress: what it asks of the model, journaled and within its budget."""
 
+import re
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from datetime import timedelta
 
 from selfmod.authority.budget import Counted
 from selfmod.core import markers
@@ -17,22 +19,27 @@ from selfmod.runtime.conversation import Conversation
 from selfmod.runtime.redaction import redacted_reply
 from selfmod.runtime.sizes import chars_within, tokens_of
 from selfmod.runtime.sparks import report_of, spark_of
+from selfmod.runtime.tracing import span
 from selfmod.toolbox import Toolbox
 
 MAX_CALLS_PER_REPLY = 128
 MAX_REPEATS = 5
+RETRY_AFTER = (2, 10, 60)
+
+
+@dataclass
+class Services:
+    """What a run needs from the process around it. `preferred_model` comes from the command line."""
+
+    launch: Callable[[Run], None]
+    open_model: Callable[[str | Model], Model]
+    send: Callable[[Run, str, str, str], list[str]]
+    preferred_model: str | None
 
 
 class Work:
     def __init__(
-        self,
-        run: Run,
-        conversation: Conversation,
-        toolbox: Toolbox,
-        emit: Emit,
-        launch: Callable[[Run], None],
-        open_model: Callable[[str | Model], Model],
-        preferred: str | None,
+        self, run: Run, conversation: Conversation, toolbox: Toolbox, emit: Emit, services: Services
     ) -> None:
         self.run = run
         self.conversation = conversation
@@ -42,22 +49,22 @@ class Work:
         self.interrupted_reply: Reply | None = None
         self.fixed_tokens = 0
         self.answer = ""
-        self._launch = launch
-        self._open_model = open_model
-        self._preferred = preferred
+        self._services = services
         self._records = toolbox.kit.records
         conversation.catch_up()
 
     async def begin(self, prelude: Callable[[], Awaitable[None]]) -> None:
         """Journal the task, after whatever `prelude` journals, or pick up where a crash or a wait left it."""
-        self._models = self.kit.models(self._preferred or self.run.options.get("model"))
+        self._models = self.kit.models(self._services.preferred_model or self.run.options.get("model"))
         self.models = list(self._models)
         model = self._model(self.models[0])
         self.window = self.kit.config.context_window or await model.context_window(self.emit)
         started = self.conversation.run == self.run.id
-        self.run = replace(self.run, status="running", error="")
+        self.run = replace(self.run, status="running", error="", retry_at=None)
         if not started:
-            if self.run.kind in ("report", "reflection"):  # The host wrote these, so it makes them fit.
+            if (
+                self.run.kind in ("report", "reflection") or self.run.trigger
+            ):  # Nobody is there to shorten these.
                 self.run = replace(
                     self.run, task=clip(self.run.task, chars_within(self.window // 2, self.run.task))
                 )
@@ -145,8 +152,13 @@ class Work:
         spark = spark_of(self.kit, self.run, task, call, self.sources())
         self.run = replace(self.run, root=spark.root)
         self._records.runs.save(self.run)
-        self._launch(spark)
+        self._services.launch(spark)
         return spark.id
+
+    def send(self, to: str, text: str, call: str) -> list[str]:
+        self.run = replace(self.run, root=self.run.root or self.run.id, sources=self.sources())
+        self._records.runs.save(self.run)
+        return self._services.send(self.run, to, text, call)
 
     def journal(self, body: Body) -> None:
         self.conversation.take(self._records.journal.append(self.run, body, self.kit.clock.now()))
@@ -154,6 +166,14 @@ class Work:
     def wait(self, waiting: Waiting) -> Run:
         self.run = replace(self.run, approval=waiting.approval or self.run.approval)
         return self._save("waiting", str(waiting))
+
+    def fail(self, error: str) -> Run:
+        """An event is tried again from where it stood, a few times, before it is set aside."""
+        if not self.run.trigger or self.run.attempts >= len(RETRY_AFTER):
+            return self.finish("failed", error)
+        retry_at = self.kit.clock.now() + timedelta(seconds=RETRY_AFTER[self.run.attempts])
+        self.run = replace(self.run, attempts=self.run.attempts + 1, retry_at=retry_at)
+        return self._save("waiting", f"{error} It will be tried again.")
 
     def finish(self, status: Status, error: str = "") -> Run:
         """End the run. Calls that it leaves open get a result, since providers insist on one for each."""
@@ -171,18 +191,26 @@ class Work:
     def _save(self, status: Status, error: str) -> Run:
         error = self.kit.secrets.redact(well_formed(error))
         self.run = replace(self.run, status=status, error=error, generation=self._records.history.head())
-        self.run = replace(self.run, sources=self.sources())
+        self.run = replace(self.run, sources=tuple(dict.fromkeys(self.run.sources + self.sources())))
         # The report is stored first, so that no crash can lose it.
         if self.run.kind == "spark" and status != "waiting" and (report := report_of(self.kit, self.run)):
-            self._launch(report)
+            self._services.launch(report)
         self._records.runs.save(self.run)
         return self.run
 
     def _model(self, name: str) -> Model:
-        return self._open_model(self._models[name])
+        return self._services.open_model(self._models.get(name, name))
 
     async def _request(self, request: Request, model: str, emit: Emit) -> Reply:
         self.charge("model_calls")
-        reply = await redacted_reply(self._model(model), request, emit, self.kit.secrets)
+        provider, name = (
+            re.split("[:/]", model, maxsplit=1) if re.search("[:/]", model) else ("unknown", model)
+        )
+        with span(
+            "chat", name, provider__name=provider.removesuffix("-chat"), request__model=name
+        ) as current:
+            reply = await redacted_reply(self._model(model), request, emit, self.kit.secrets)
+            current.set_attribute("gen_ai.usage.input_tokens", reply.usage.input_tokens)
+            current.set_attribute("gen_ai.usage.output_tokens", reply.usage.output_tokens)
         self.run = self.kit.budget.spent(self.run, reply.usage)
         return reply

@@ -58,6 +58,12 @@ class Database:
                 "Check the disk and the file's permissions; if the file is damaged, restore it from a backup."
             ) from error
 
+    def pulse(self) -> tuple[int, int]:
+        """Changes whenever anything has been written: the first by another process, the second by this one."""
+        with self.transaction() as connection:
+            version = connection.exec_driver_sql("PRAGMA data_version").scalar_one()
+            return version, connection.exec_driver_sql("SELECT total_changes()").scalar_one()
+
     def scrub(self) -> None:
         """Deleted text is overwritten in the file, but stays in the write-ahead log until that is emptied."""
         with self.transaction() as connection:

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from datetime import datetime
 
-from sqlalchemy import delete, func, insert, select, update
+from sqlalchemy import delete, func, insert, or_, select, update
 
 from selfmod.core.prompts import prompt_folder
 from selfmod.core.tree import Generation
@@ -20,15 +20,23 @@ def erase_user(database: Database, agent: str, user: str, time: datetime) -> Gen
         .where(agents.c.name == agent)
         .values(generation=agents.c.generation + 1, erased=agents.c.generation + 1)
     )
-    theirs = (files.c.agent == agent, func.substr(files.c.path, 1, len(folder)) == folder)
+    # Their entries lie in their folder. Their triggers and children are known by who made them.
+    made = select(generations.c.generation).where(generations.c.agent == agent, generations.c.user == user)
+    wired = or_(files.c.path.startswith("triggers/"), files.c.path.startswith("processes/"))
+    set_up = select(files.c.path).where(files.c.agent == agent, wired, files.c.generation.in_(made))
+    theirs = (
+        files.c.agent == agent,
+        or_(func.substr(files.c.path, 1, len(folder)) == folder, files.c.path.in_(set_up)),
+    )
     with database.transaction() as connection:
         number = connection.execute(advance.returning(agents.c.generation)).scalar_one()
+        gone = set(connection.execute(select(files.c.path).where(*theirs)).scalars())
         touched = select(files.c.generation).where(*theirs)
         mine = generations.c.agent == agent
         for row in connection.execute(
             select(generations).where(mine, generations.c.generation.in_(touched))
         ).all():
-            paths = [path for path in row.paths if not path.startswith(folder)]
+            paths = [path for path in row.paths if path not in gone]
             reason = row.reason if row.kind == "rollback" else "Erased"
             this = update(generations).where(mine, generations.c.generation == row.generation)
             connection.execute(this.values(paths=paths, reason=reason, sources=[]))

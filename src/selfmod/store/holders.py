@@ -23,6 +23,8 @@ class Holders:
     def alive(self, holder: str | None) -> bool:
         if holder is None:
             return False
+        if self._lock and holder.startswith(self._token):
+            return True
         path = self._folder / holder.partition(":")[0]
         try:
             with path.open("rb") as lock:

@@ -3,9 +3,11 @@
 from dataclasses import fields
 from typing import Any, Literal
 
-from sqlalchemy import Connection, Row, bindparam, delete, func, insert, select, update
+from sqlalchemy import Connection, Row, bindparam, delete, func, insert, or_, select, update
+from sqlalchemy.dialects import sqlite
 
-from selfmod.core.runs import Run, RunKind
+from selfmod.core.errors import Busy
+from selfmod.core.runs import CANCELLED, Run, RunKind
 from selfmod.store.database import Database
 from selfmod.store.holders import Holders
 from selfmod.store.tables import runs
@@ -13,8 +15,22 @@ from selfmod.store.tables import runs
 UNFINISHED = ("queued", "running", "waiting")
 
 _FIELDS = [field.name for field in fields(Run)]
-_FIXED = {"id", "user", "conversation", "task", "created_at", "options", "kind", "parent", "findings"}
+_FIXED = {
+    "id",
+    "user",
+    "conversation",
+    "task",
+    "created_at",
+    "options",
+    "kind",
+    "parent",
+    "findings",
+    "trigger",
+    "hops",
+}
 _INSERT = insert(runs)
+_INSERT_NEW = sqlite.insert(runs).on_conflict_do_nothing()
+_QUEUED = select(func.count()).where(runs.c.agent == bindparam("agent"), runs.c.status == "queued")
 _SAVE = update(runs).where(runs.c.id == bindparam("run"))
 _SELECT = select(*(runs.c[name] for name in _FIELDS), runs.c.holder).where(runs.c.agent == bindparam("agent"))
 _ORDER = select(runs.c.owners_order).where(runs.c.id == bindparam("run"))
@@ -35,6 +51,70 @@ class Runs:
     def add(self, run: Run, holder: str) -> None:
         with self._database.transaction() as connection:
             connection.execute(_INSERT, vars(run) | {"agent": self._agent, "holder": holder})
+
+    def offer(self, run: Run, holder: str | None, limit: int) -> Run | None:
+        """Add an event. Returns the stored run if there is one with its id. Raises `Busy` if `limit` are queued."""
+        with self._database.transaction() as connection:
+            if not connection.execute(
+                _INSERT_NEW, vars(run) | {"agent": self._agent, "holder": holder}
+            ).rowcount:
+                return _run(connection.execute(_GET, {"agent": self._agent, "run": run.id}).one())
+            if connection.execute(_QUEUED, {"agent": self._agent}).scalar_one() > limit:
+                raise Busy(
+                    f"{self._agent} has {limit:,} events queued, which is its max_queue. Try again later."
+                )
+        return None
+
+    def has_queued(self, user: str, conversation: str) -> bool:
+        query = _QUEUED.where(runs.c.user == user, runs.c.conversation == conversation)
+        with self._database.transaction() as connection:
+            return bool(connection.execute(query, {"agent": self._agent}).scalar_one())
+
+    def set_aside(self, limit: int) -> list[Run]:
+        ended = _SELECT.where(
+            runs.c.status.in_(("failed", "stopped")), runs.c.trigger.is_not(None), runs.c.error != CANCELLED
+        )
+        with self._database.transaction() as connection:
+            rows = connection.execute(
+                ended.order_by(runs.c.position.desc()).limit(limit), {"agent": self._agent}
+            )
+            return list(map(_run, rows))
+
+    def requeue(self, run_id: str, holder: str | None) -> Run:
+        """Put an ended run at the back of the inbox."""
+        spent = dict.fromkeys(
+            ("model_calls", "tool_calls", "irreversible_calls", "input_tokens", "output_tokens", "dollars"), 0
+        )
+        last = select(func.max(runs.c.position) + 1).scalar_subquery()
+        ended = update(runs).where(
+            runs.c.agent == self._agent, runs.c.id == run_id, runs.c.status.not_in(UNFINISHED)
+        )
+        fresh = {
+            "status": "queued",
+            "error": "",
+            "attempts": 0,
+            "retry_at": None,
+            "root": None,
+            "owners_order": None,
+        }
+        with self._database.transaction() as connection:
+            connection.execute(ended.values(position=last, holder=holder, **spent, **fresh))
+            return _run(connection.execute(_GET, {"agent": self._agent, "run": run_id}).one())
+
+    def adopt(self, holder: str) -> list[Run]:
+        """Take over the unfinished runs that no living process holds."""
+        rows = self._unfinished()
+        dead = [other for other in {row.holder for row in rows} if not self._holders.alive(other)]
+        if dead:
+            theirs = or_(*(runs.c.holder == other for other in dead))
+            with self._database.transaction() as connection:
+                connection.execute(
+                    update(runs)
+                    .where(runs.c.agent == self._agent, runs.c.status.in_(UNFINISHED), theirs)
+                    .values(holder=holder)
+                )
+            rows = self._unfinished()
+        return [_run(row) for row in rows if dead and row.holder == holder]
 
     def add_spark(self, spark: Run, holder: str, limit: int) -> bool:
         """Add it, unless `limit` sparks are unfinished already."""

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Self
 
 from platformdirs import user_data_path
-from sqlalchemy import insert, select, update
+from sqlalchemy import bindparam, insert, select, update
 
+from selfmod.core.errors import ConfigError
 from selfmod.store.approvals import Approvals
 from selfmod.store.cases import Cases
 from selfmod.store.choices import ModelChoice
@@ -15,11 +16,14 @@ from selfmod.store.database import Database
 from selfmod.store.history import History
 from selfmod.store.holders import Holders
 from selfmod.store.journal import Journal
+from selfmod.store.marks import Marks
 from selfmod.store.memories import Memories
-from selfmod.store.runs import Runs
+from selfmod.store.runs import UNFINISHED, Runs
 from selfmod.store.spending import Spending
-from selfmod.store.tables import agents
+from selfmod.store.tables import agents, runs
 from selfmod.store.versions import Versions
+
+_KNOWN = select(agents.c.manifest, agents.c.parent).where(agents.c.name == bindparam("name"))
 
 
 def default_home() -> Path:
@@ -40,6 +44,7 @@ class Records:
     spending: Spending
     memories: Memories
     model: ModelChoice
+    marks: Marks
 
 
 class Store:
@@ -55,15 +60,47 @@ class Store:
                 row.name: row.manifest for row in connection.execute(select(agents).order_by(agents.c.name))
             }
 
-    def register(self, name: str, manifest: Path | None) -> None:
+    def register(self, name: str, manifest: Path | None, parent: str | None = None) -> None:
         """Make the agent known. One with no manifest of its own keeps the one that it had."""
-        path = agents.c.manifest if manifest is None else str(manifest)
+        path = str(manifest) if manifest else None
         with self._database.transaction() as connection:
-            if not connection.execute(
-                update(agents).where(agents.c.name == name).values(manifest=path)
-            ).rowcount:
-                row = {"name": name, "manifest": manifest and str(manifest), "generation": 0, "erased": 0}
-                connection.execute(insert(agents), row)
+            known = connection.execute(_KNOWN, {"name": name}).first()
+        if known and known.parent != parent:
+            raise ConfigError(
+                f"The name {name} belongs to {f'a child of {known.parent}' if known.parent else 'another agent'}."
+            )
+        if not known or path not in (None, known.manifest):
+            with self._database.transaction() as connection:
+                if not connection.execute(
+                    update(agents).where(agents.c.name == name).values(manifest=path)
+                ).rowcount:
+                    row = {"name": name, "manifest": path, "parent": parent, "generation": 0, "erased": 0}
+                    connection.execute(insert(agents), row)
+
+    def parent_of(self, name: str) -> str | None:
+        with self._database.transaction() as connection:
+            known = connection.execute(_KNOWN, {"name": name}).first()
+        return known.parent if known else None
+
+    def children_of(self, name: str) -> set[str]:
+        with self._database.transaction() as connection:
+            return set(connection.execute(select(agents.c.name).where(agents.c.parent == name)).scalars())
+
+    def pulse(self) -> tuple[int, int]:
+        return self._database.pulse()
+
+    def generations(self) -> dict[str, int]:
+        """Of each agent that has changed."""
+        query = select(agents.c.name, agents.c.generation).where(agents.c.generation > 0)
+        with self._database.transaction() as connection:
+            return {row.name: row.generation for row in connection.execute(query)}
+
+    def neglected(self) -> set[str]:
+        """The agents with an unfinished run that no living process holds."""
+        query = select(runs.c.holder, runs.c.agent).where(runs.c.status.in_(UNFINISHED)).distinct()
+        with self._database.transaction() as connection:
+            rows = connection.execute(query).all()
+        return {row.agent for row in rows if not self._holders.alive(row.holder)}
 
     def records(self, name: str) -> Records:
         database = self._database
@@ -78,6 +115,7 @@ class Store:
             Spending(database, name),
             Memories(database, name),
             ModelChoice(database, name),
+            Marks(database, name),
         )
 
     def verify(self) -> None:

@@ -43,6 +43,7 @@ agents = Table(
     metadata,
     Column("name", Text, primary_key=True),
     Column("manifest", Text),
+    Column("parent", Text),
     Column("chosen_model", Text),
     Column("chosen_over", Text),  # The configured model at the time: when that changes, the choice lapses.
     Column("generation", Integer, nullable=False),
@@ -113,11 +114,16 @@ runs = Table(
     Column("checkpoint", Text, nullable=False),
     Column("more", Boolean, nullable=False),
     Column("continuations", Integer, nullable=False),
-    Column(
-        "owners_order", Text
-    ),  # pause or stop. Any process may set it, and the one that holds the run obeys.
+    Column("trigger", Text),
+    Column("hops", Integer, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("retry_at", Time),
+    # pause or stop. Any process may set it, and the one that holds the run obeys.
+    Column("owners_order", Text),
     Column("options", JSON, nullable=False),
     Index("runs_by_user", "agent", "user", "kind", "position"),
+    Index("runs_by_holder", "status", "holder", "agent"),
+    Index("runs_by_agent", "agent", "position"),
     Index("runs_by_root", "root"),
     Index("runs_by_status", "agent", "status", "user", "conversation"),
 )
@@ -221,4 +227,12 @@ memories = Table(
     Index("memories_by_shelf", "agent", "shelf", "id"),
     Index("memories_by_digest", "agent", "shelf", "digest"),
     sqlite_autoincrement=True,
+)
+
+marks = Table(
+    "marks",
+    metadata,
+    Column("agent", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("value", JSON, nullable=False),
 )

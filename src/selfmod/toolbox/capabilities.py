@@ -3,7 +3,9 @@
 import json
 
 from selfmod.core.errors import Refusal
+from selfmod.core.surroundings import TriggerConfig
 from selfmod.core.text import clip
+from selfmod.gate.wires import in_force
 from selfmod.toolbox.standing import describe
 from selfmod.toolbox.tool import Caller, meta_tool, text
 
@@ -17,6 +19,8 @@ async def list_capabilities(caller: Caller) -> str:
     kit = caller.kit
     limits, history = kit.config.open_mode, kit.records.history
     shown = ("name", "description", "author", "standing", "probation", "calls", "failures", "off")
+    triggers = {each.key: each for each in kit.config.triggers}
+    triggers |= {key: each for key, each in in_force(kit, TriggerConfig).items() if each.user == caller.user}
     snapshot = {
         "name": kit.records.name,
         "generation": history.head(),
@@ -25,7 +29,12 @@ async def list_capabilities(caller: Caller) -> str:
         "tools": [{key: getattr(tool, key) for key in shown} for tool in describe(kit)],
         "meta_tools": [name for name in caller.toolbox.meta if caller.toolbox.offers(name, caller.role)],
         "grants": vars(kit.granted()),
-        "secrets": list(kit.secrets.names),
+        "secrets": list(kit.config.secrets),
+        "triggers": {
+            key: each.model_dump(mode="json", exclude_unset=True, exclude={"hmac_secret", "user"})
+            for key, each in triggers.items()
+        },
+        "servers": caller.toolbox.remote.errors(),
         "max_custom_tools": limits.max_custom_tools,
         "rebuilds": history.rebuilds(),
         "max_rebuilds": limits.max_rebuilds,
@@ -41,8 +50,10 @@ async def list_capabilities(caller: Caller) -> str:
 )
 async def get_secret(caller: Caller, name: str) -> str:
     secrets = caller.kit.secrets
-    if name not in secrets.names:
-        raise Refusal(f"there is no secret named {clip(name, 100)!r}. There are: {', '.join(secrets.names)}.")
+    if name not in caller.kit.config.secrets:
+        raise Refusal(
+            f"there is no secret named {clip(name, 100)!r}. There are: {', '.join(caller.kit.config.secrets)}."
+        )
     return secrets.handle(name)
 
 

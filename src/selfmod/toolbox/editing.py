@@ -8,6 +8,7 @@ from selfmod.core.messages import Json
 from selfmod.core.names import tool_path
 from selfmod.core.prompts import INSTRUCTIONS, prompt_at
 from selfmod.core.text import clip, did_you_mean
+from selfmod.core.wiring import user_of
 from selfmod.programs.source import INTERFACE, PROGRAM, interface, shipped
 from selfmod.toolbox.making import SUPERSEDES
 from selfmod.toolbox.tool import Caller, meta_tool, text
@@ -25,7 +26,9 @@ def _files(caller: Caller) -> dict[str, str]:
     files = {
         path: source
         for path, source in kit.records.history.tree().files.items()
-        if (prompt_at(path) or (None,))[0] in (None, caller.user) and path != PROGRAM
+        if (prompt_at(path) or (None,))[0] in (None, caller.user)
+        and path != PROGRAM
+        and user_of(path, source) in (None, caller.user)
     }
     files |= {tool_path(n): text for n, text in kit.owned.sources.items() if n not in kit.owned.functions}
     if limits.allow_identity_change and kit.instructions():

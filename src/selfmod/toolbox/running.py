@@ -5,10 +5,14 @@ import time
 from dataclasses import replace
 
 from selfmod.authority.outside import Live
+from selfmod.core.approvals import Approval
 from selfmod.core.cases import CallCase, digest
 from selfmod.core.errors import Refusal, Stop, Waiting
 from selfmod.core.messages import Json
+from selfmod.core.names import tool_path
+from selfmod.core.needs import Needs
 from selfmod.core.text import clip
+from selfmod.core.tree import diff
 from selfmod.gate import Kit, probation
 from selfmod.gate.catalog import Bundle
 from selfmod.gate.checks import Examination, fingerprint
@@ -109,14 +113,44 @@ def switch_on(kit: Kit, bundle: Bundle) -> None:
 
 
 async def _confirm(caller: Caller, bundle: Bundle, arguments: dict[str, Json]) -> None:
-    """A call that the owner makes directly needs no confirmation."""
-    if caller.ledger and caller.run and caller.call and caller.kit.is_irreversible(bundle):
+    if caller.kit.is_irreversible(bundle):
+        own = {
+            tool_path(name): text
+            for name, text in bundle.code.sources.items()
+            if name not in caller.kit.owned.sources
+        }
+        await confirm(caller, bundle.name, arguments, bundle.digest, bundle.needs, diff({}, own))
+
+
+async def confirm(
+    caller: Caller,
+    name: str,
+    arguments: dict[str, Json],
+    version: str,
+    needs: Needs | None = None,
+    code: str = "",
+) -> None:
+    """Wait for the owner to confirm this call of this `version`. One that they make directly needs none."""
+    if caller.ledger:
         caller.ledger.require_room("irreversible_calls")
-        await caller.toolbox.gate.asker.confirm(
-            bundle, arguments, caller.user, caller.run, caller.call, caller.sources
+        asked = Approval(
+            *(
+                "",
+                "call",
+                f"Call {name}, which is irreversible",
+                caller.kit.clock.now(),
+                caller.user,
+                caller.run,
+            ),
+            authority=needs or Needs(),
+            sources=caller.sources,
+            diff=code,
+            tool=name,
+            arguments=arguments,
         )
+        await caller.toolbox.gate.asker.confirm(asked, digest(caller.run, caller.call, version, arguments))
         caller.ledger.charge("irreversible_calls")
-        caller.contact(f"call {bundle.name}", None)
+        caller.contact(f"call {name}", None)
 
 
 def _outside(caller: Caller, bundle: Bundle, folder: str | None) -> Live:

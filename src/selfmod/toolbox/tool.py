@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Protocol, TypeAlias
 from selfmod.authority.budget import Counted
 from selfmod.core.arguments import Signature
 from selfmod.core.config import ProcessConfig
+from selfmod.core.errors import Refusal
 from selfmod.core.events import Emit, ignore
 from selfmod.core.messages import Json, ToolSpec
+from selfmod.core.names import tool_path
 from selfmod.core.runs import Run, RunKind
 from selfmod.core.tree import Edits, Generation, Patch
 from selfmod.gate import Kit
@@ -31,6 +33,9 @@ class Ledger(Protocol):
         """The untrusted texts that its conversation has read."""
 
     def contact(self, call: str | None, action: str, source: str | None, effect: bool) -> None: ...
+
+    def send(self, to: str, text: str, call: str) -> list[str]:
+        """Returns those who got it."""
 
     def set_checkpoint(self, text: str) -> None: ...
 
@@ -68,6 +73,9 @@ class Caller:
             self.ledger.contact(self.call, action, source, effect)
 
     async def submit(self, edits: Edits, reason: str, supersedes: Sequence[str] = ()) -> Generation:
+        for name, (server, _) in self.toolbox.remote.tools().items():
+            if edits.get(tool_path(name)) and server in self.kit.config.servers:
+                raise Refusal(f"{name} is a tool of the owner's server {server}. Choose another name.")
         patch = Patch(
             edits,
             self.base,

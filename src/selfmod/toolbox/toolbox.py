@@ -8,6 +8,7 @@ from selfmod.core.runs import RunKind
 from selfmod.core.text import clip, did_you_mean, well_formed
 from selfmod.core.wording import REFUSED
 from selfmod.gate import Gate
+from selfmod.toolbox import wiring
 from selfmod.toolbox.capabilities import check_budget, get_secret, list_capabilities
 from selfmod.toolbox.editing import edit_source, read_source
 from selfmod.toolbox.making import create_tool, remove_tool, update_tool
@@ -15,6 +16,7 @@ from selfmod.toolbox.prompting import modify_instructions, self_prompt
 from selfmod.toolbox.pursuing import checkpoint
 from selfmod.toolbox.recollection import Recollection
 from selfmod.toolbox.remembering import forget_memory, search_memory, store_memory
+from selfmod.toolbox.remote import Remote
 from selfmod.toolbox.running import call_tool
 from selfmod.toolbox.sparking import spark
 from selfmod.toolbox.standing import switched_on
@@ -36,14 +38,24 @@ _META = (
     read_source,
     edit_source,
     checkpoint,
+    wiring.add_trigger,
+    wiring.remove_trigger,
+    wiring.connect_mcp_server,
+    wiring.spawn_process,
+    wiring.list_processes,
+    wiring.send_message,
+    wiring.check_mission,
 )
 
 
 class Toolbox:
-    def __init__(self, gate: Gate) -> None:
+    def __init__(self, gate: Gate, has_company: bool = False) -> None:
         self.gate = gate
         self.kit = gate.kit
         self.meta = {tool.spec.name: tool for tool in _META if tool.permitted(self.kit.config)}
+        if not has_company:
+            self.meta.pop("send_message", None)
+        self.remote = Remote(self.kit)
         self.kit.meta_tools = [tool.spec for tool in self.meta.values() if tool.suits("task")]
         self.recollection = Recollection(self.kit)
 
@@ -53,7 +65,11 @@ class Toolbox:
     def specs(self, role: RunKind) -> list[ToolSpec]:
         """What the model may call now. The order is stable, so that providers can cache it."""
         meta = [tool.spec for tool in self.meta.values() if tool.suits(role)]
-        return meta if role == "reflection" else meta + [bundle.spec for bundle in switched_on(self.kit)]
+        return (
+            meta
+            if role == "reflection"
+            else meta + [bundle.spec for bundle in switched_on(self.kit)] + self.remote.specs()
+        )
 
     def changes_agent(self, call: ToolCall) -> bool:
         return call.name in self.meta and self.meta[call.name].changes
@@ -83,6 +99,8 @@ class Toolbox:
         if name in catalog.sources:
             bundle = catalog.bundle(name)
             return await call_tool(caller, bundle, bundle.signature.check(arguments))
+        if name in self.remote.tools():
+            return await self.remote.call(caller, name, arguments)
         if name in META_TOOLS:
             why = (
                 "the owner has not permitted it" if self.kit.config.is_open else "the agent is in strict mode"

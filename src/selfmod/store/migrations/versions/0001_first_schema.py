@@ -12,6 +12,7 @@ def upgrade() -> None:
         "agents",
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("manifest", sa.Text(), nullable=True),
+        sa.Column("parent", sa.Text(), nullable=True),
         sa.Column("chosen_model", sa.Text(), nullable=True),
         sa.Column("chosen_over", sa.Text(), nullable=True),
         sa.Column("generation", sa.Integer(), nullable=False),
@@ -95,6 +96,13 @@ def upgrade() -> None:
     )
     op.create_index("journal_by_run", "journal", ["run"], unique=False)
     op.create_table(
+        "marks",
+        sa.Column("agent", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("value", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("agent", "name"),
+    )
+    op.create_table(
         "memories",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("agent", sa.Text(), nullable=False),
@@ -145,11 +153,17 @@ def upgrade() -> None:
         sa.Column("checkpoint", sa.Text(), nullable=False),
         sa.Column("more", sa.Boolean(), nullable=False),
         sa.Column("continuations", sa.Integer(), nullable=False),
+        sa.Column("trigger", sa.Text(), nullable=True),
+        sa.Column("hops", sa.Integer(), nullable=False),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("retry_at", sa.DateTime(), nullable=True),
         sa.Column("owners_order", sa.Text(), nullable=True),
         sa.Column("options", sa.JSON(), nullable=False),
         sa.PrimaryKeyConstraint("position"),
         sa.UniqueConstraint("id"),
     )
+    op.create_index("runs_by_agent", "runs", ["agent", "position"], unique=False)
+    op.create_index("runs_by_holder", "runs", ["status", "holder", "agent"], unique=False)
     op.create_index("runs_by_root", "runs", ["root"], unique=False)
     op.create_index("runs_by_status", "runs", ["agent", "status", "user", "conversation"], unique=False)
     op.create_index("runs_by_user", "runs", ["agent", "user", "kind", "position"], unique=False)

@@ -1,0 +1,120 @@
+"""Waits on the clock and on the disk for an agent's triggers."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from fnmatch import fnmatch
+from pathlib import Path
+
+from selfmod.core.cron import fires
+from selfmod.core.errors import Busy, Ended, SelfmodError
+from selfmod.core.messages import Json
+from selfmod.core.paths import user_path
+from selfmod.core.runs import Run
+from selfmod.gate import Kit
+from selfmod.gate.wires import watched_folder
+from selfmod.runtime.triggers import Trigger, Triggers
+
+LATE = timedelta(seconds=60)
+RETRY_SECONDS = 5
+MAX_FILES = 200
+
+log = logging.getLogger("selfmod")
+
+
+class Listeners:
+    def __init__(self, kit: Kit, triggers: Triggers, accept: Callable[[Run], object]) -> None:
+        self._kit, self._triggers, self._accept = kit, triggers, accept
+        self._tasks: dict[Trigger, asyncio.Task[None]] = {}
+
+    def sync(self) -> None:
+        wanted = [
+            each for each in self._triggers.all().values() if each.config.type in ("cron", "file_watch")
+        ]
+        for trigger in self._tasks.keys() - {*wanted}:
+            self._tasks.pop(trigger).cancel()
+        for trigger in {*wanted} - self._tasks.keys():
+            if trigger.config.type == "cron":
+                self._cursor(trigger)  # Counted from now, even if the task gets its first turn later.
+            self._tasks[trigger] = asyncio.create_task(self._keep(trigger))
+
+    async def close(self) -> None:
+        tasks, self._tasks = list(self._tasks.values()), {}
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _keep(self, trigger: Trigger) -> None:
+        told = ""
+        while True:
+            try:
+                return await (self._cron(trigger) if trigger.config.type == "cron" else self._watch(trigger))
+            except Ended:
+                return None
+            except (SelfmodError, OSError, RuntimeError) as error:
+                if str(error) != told:
+                    log.error(
+                        "%s: the trigger %s will try again: %s", self._kit.records.name, trigger.id, error
+                    )
+                told = str(error)
+                await asyncio.sleep(RETRY_SECONDS)
+
+    def _cursor(self, trigger: Trigger) -> datetime:
+        """The time up to which it has fired."""
+        first = (trigger.since or self._kit.clock.now()).isoformat()
+        stored = datetime.fromisoformat(self._kit.records.marks.get(f"cron {trigger.id}", lambda: first))
+        return max(stored, trigger.since or stored)
+
+    async def _cron(self, trigger: Trigger) -> None:
+        """However many fires were missed, one makes up for them."""
+        kit, config = self._kit, trigger.config
+        while due := next(
+            fires(config.cron_expression or "", config.cron_timezone, self._cursor(trigger)), None
+        ):
+            await kit.clock.sleep_until(due)
+            now = kit.clock.now()
+            if not kit.records.runs.has_queued(config.user, f"trigger:{trigger.id}"):
+                await self._fire(
+                    trigger, {"scheduled_for": due.isoformat(), "late": now - due > LATE}, due.isoformat()
+                )
+            kit.records.marks.change(f"cron {trigger.id}", lambda _, now=now: now.isoformat())  # type: ignore[misc]
+
+    async def _watch(self, trigger: Trigger) -> None:
+        from watchfiles import awatch
+
+        config = trigger.config
+        folder = (
+            watched_folder(self._kit, config)
+            if trigger.author == "agent"
+            else (self._kit.base / user_path(config.watch_path or "")).resolve()
+        )
+        quiet = max(50, int(config.watch_debounce_seconds * 1000))
+        async for changes in awatch(
+            folder, step=min(quiet, 1000), debounce=max(10 * quiet, 1600), ignore_permission_denied=True
+        ):
+            seen = (
+                {"event": change.name.replace("added", "created"), "path": path}
+                for change, path in sorted(changes)
+                if _concerns(Path(path), folder, config.watch_patterns)
+                and not Path(path).is_relative_to(self._kit.home)
+            )
+            files = [each for each in seen if each["event"] in config.watch_events]
+            for start in range(0, len(files), MAX_FILES):
+                await self._fire(trigger, {"changes": files[start : start + MAX_FILES]}, None)
+            await asyncio.sleep(max(0, config.watch_debounce_seconds - 1))
+
+    async def _fire(self, trigger: Trigger, payload: Json, event_id: str | None) -> None:
+        while self._triggers.all().get(trigger.id) == trigger:  # It may have been rolled back a moment ago.
+            try:
+                self._accept(self._triggers.run_for(trigger, payload, event_id))
+                return
+            except Busy:
+                await asyncio.sleep(RETRY_SECONDS)
+
+
+def _concerns(path: Path, folder: Path, patterns: tuple[str, ...]) -> bool:
+    inside = path.is_relative_to(folder) and path.resolve().is_relative_to(folder)
+    return inside and any(
+        fnmatch(path.name, each) or fnmatch(str(path.relative_to(folder)), each) for each in patterns
+    )
