@@ -10,8 +10,8 @@ from typer.main import get_command
 
 from selfmod import ProcessConfig
 from selfmod.cli import app
-from selfmod.core.config import Section
 from selfmod.core.manifest import Manifest
+from selfmod.core.section import Section
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -42,6 +42,7 @@ def test_a_manifest_example_loads(text):
 
 def test_every_setting_and_command_is_documented():
     manifest, cli = (ROOT / "docs/manifest.md").read_text(), (ROOT / "docs/cli.md").read_text()
+    manifest += (ROOT / "docs/triggers.md").read_text() + (ROOT / "docs/mcp.md").read_text()
     keys = {key for section in Section.__subclasses__() for key in section.model_fields}
     assert {key for key in keys if not re.search(rf"(`|\.|## ){key}\b", manifest)} == set()
     assert {name for name in get_command(app).commands if f"`{name}" not in cli} == set()

@@ -4,7 +4,7 @@ import logging
 import re
 from dataclasses import replace
 
-from selfmod.core.errors import ModelError, Stop, Waiting
+from selfmod.core.errors import SelfmodError, StoreError
 from selfmod.core.messages import Request, UserMessage
 from selfmod.core.text import clip
 from selfmod.runtime.reflection import exchange
@@ -39,7 +39,9 @@ async def judge_mission(work: Work) -> None:
     request = Request(JUDGE, [UserMessage(kit.secrets.redact(question + clip(record, work.window)))])
     try:
         verdict = await work.consult(request, config.eval_model or work.models[0])
-    except (ModelError, Stop, Waiting) as error:
+    except StoreError:
+        raise
+    except SelfmodError as error:
         log.warning(
             "%s: the mission could not be judged: %s", kit.records.name, kit.secrets.redact(str(error))
         )

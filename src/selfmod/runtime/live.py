@@ -15,6 +15,7 @@ from selfmod.runtime.routines import keep_reflecting
 from selfmod.runtime.triggers import Triggers
 from selfmod.runtime.work import Services
 from selfmod.toolbox import Toolbox
+from selfmod.toolbox.mission import mission_state
 from selfmod.toolbox.standing import review
 
 
@@ -45,6 +46,7 @@ class Live:
 
     def take_up_duties(self) -> None:
         self.adopt()
+        mission_state(self.kit)  # Its time runs from the first start.
         routine = self.kit.config.reflection
         if (routine.every_minutes or routine.introspection) and self.toolbox.offers(
             "self_prompt", "reflection"

@@ -1,0 +1,113 @@
+"""The commands for an agent's events and triggers. They work whether or not a server is up."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from selfmod.cli.options import Agent, AsJson, User
+from selfmod.cli.target import process_for, records_of, using
+from selfmod.cli.terminal import local_time, note, say, say_json, say_table
+from selfmod.core.errors import ConfigError
+from selfmod.core.names import DEFAULT_USER
+from selfmod.core.runs import MAX_TASK_CHARS
+from selfmod.core.text import well_formed
+from selfmod.core.trigger import TriggerEvent
+
+app = typer.Typer()
+
+_QUEUED = "A server takes it up at once; with none, run `selfmod resume`."
+
+
+@app.command()
+def send(
+    text: Annotated[str, typer.Argument(help="The event's text. With -, it is read from standard input.")],
+    agent: Agent = None,
+    user: User = DEFAULT_USER,
+    event_id: Annotated[str | None, typer.Option("--id", help="Events with the same id run once.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Put an event in the agent's inbox, and return at once."""
+    process = process_for(agent, works=False)
+    event = TriggerEvent(
+        "send", "manual", sys.stdin.read(MAX_TASK_CHARS + 1) if text == "-" else text, event_id
+    )
+    run = using(process, lambda: process.inject(event, user=user, start=False))
+    if as_json:
+        say_json(run)
+    else:
+        say(run.id)
+        note(_QUEUED)
+
+
+@app.command()
+def runs(
+    agent: Agent = None,
+    aside: Annotated[bool, typer.Option("--set-aside", help="Only the events that kept failing.")] = False,
+    limit: Annotated[int, typer.Option("--limit", "-n", min=1, max=100_000)] = 20,
+    as_json: AsJson = False,
+) -> None:
+    """List the latest runs, newest first."""
+    with records_of(agent) as records:
+        found = records.runs.set_aside(limit) if aside else records.runs.newest(limit)
+    if as_json:
+        say_json(found)
+    elif found:
+        rows = [
+            [r.id, local_time(r.created_at), r.status, r.user, r.task[:40], (r.error or r.answer)[:80]]
+            for r in found
+        ]
+        say_table(["RUN", "TIME", "STATUS", "USER", "TASK", "OUTCOME"], rows)
+    else:
+        note("There are none.")
+
+
+@app.command()
+def retry(
+    run_id: Annotated[str, typer.Argument(metavar="RUN")], agent: Agent = None, as_json: AsJson = False
+) -> None:
+    """Queue a failed or stopped run again."""
+    with records_of(agent) as records:
+        run = records.runs.get(well_formed(run_id))
+        if run is None or run.status not in ("failed", "stopped"):
+            raise ConfigError(
+                f"{records.name} has no failed or stopped run {run_id}. `selfmod runs` lists them."
+            )
+        run = records.runs.requeue(run.id, None)
+    if as_json:
+        say_json(run)
+    else:
+        note(_QUEUED)
+
+
+@app.command()
+def triggers(
+    agent: Agent = None,
+    secrets: Annotated[
+        bool, typer.Option("--secrets", help="Show the secrets that the host made for webhooks.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """List the triggers that are in force."""
+    process = process_for(agent)
+    found = []
+    for trigger in process.triggers():
+        config = trigger.config
+        keys = config.model_dump(
+            mode="json", exclude_unset=True, exclude={"hmac_secret", "id", "type", "user"}
+        )
+        if secrets and config.type == "webhook" and not config.hmac_secret:
+            keys["secret"] = process.webhook_secret(trigger)
+        found.append(
+            {"id": trigger.id, "type": config.type, "author": trigger.author, "user": config.user} | keys
+        )
+    if as_json:
+        say_json(found)
+    elif found:
+        rows = [
+            [*list(each.values())[:4], " ".join(f"{k}={v!r}" for k, v in list(each.items())[4:])]
+            for each in found
+        ]
+        say_table(["ID", "TYPE", "BY", "USER", "SETTINGS"], rows)
+    else:
+        note(f"{process.name} has no triggers.")
