@@ -38,7 +38,7 @@ class Remote:
 
             self._clients = McpClients()
         if self._clients:
-            await self._clients.configure(self._servers, kit.base)
+            await self._clients.configure(self._servers, kit.base, self._servers.keys() - kit.config.servers)
 
     def tools(self) -> dict[str, tuple[str, "RemoteTool"]]:
         """Each with its server, by the name that the model uses.
@@ -85,11 +85,17 @@ class Remote:
         errors = self._clients.errors() if self._clients else {}
         return {name: error and self._kit.secrets.redact(error) for name, error in errors.items()}
 
+    def is_marked(self, name: str) -> bool:
+        """A mark holds under either name, since a later tool can push one to its prefixed name."""
+        if not (found := self.tools().get(name)):
+            return False
+        server, tool = found
+        return any(map(self._kit.is_marked, (name, tool.name, f"{server}_{tool.name}")))
+
     async def call(self, caller: Caller, name: str, arguments: dict[str, Json]) -> str:
         kit, (server, tool) = self._kit, self.tools()[name]
         assert self._clients is not None
-        # A mark holds under either name, since a later tool can push one to its prefixed name.
-        if kit.is_marked(name) or kit.is_marked(tool.name) or kit.is_marked(f"{server}_{tool.name}"):
+        if self.is_marked(name):
             await confirm(caller, name, arguments, digest(server, tool.name))
         source = None if self._servers[server].trusted else f"server {server}"
         caller.contact(f"call {tool.name} on {server}", source)

@@ -1,0 +1,22 @@
+"""The command that makes an agent an MCP server."""
+
+import typer
+
+from selfmod.cli.options import Agent, GrantFs, GrantHost, User
+from selfmod.cli.target import options_of, process_for, using
+from selfmod.core.names import DEFAULT_USER, require_label
+
+app = typer.Typer()
+
+
+@app.command()
+def mcp(
+    agent: Agent = None, user: User = DEFAULT_USER, grant_fs: GrantFs = None, grant_host: GrantHost = None
+) -> None:
+    """Offer the agent's tools and meta-tools to an MCP client, over stdio."""
+    user = require_label("a user", user)
+    process = process_for(agent, options_of(None, grant_fs, grant_host), works=True)
+
+    from selfmod.server.mcp import serve_stdio
+
+    using(process, lambda: serve_stdio(process, user))

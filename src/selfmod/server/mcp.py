@@ -1,0 +1,173 @@
+"""An agent's tools and meta-tools, offered to an MCP client. The client is a model, and not the owner."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from importlib.metadata import version
+from typing import Any
+
+import mcp.types as types
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel import NotificationOptions, Server
+from mcp.server.stdio import stdio_server
+from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
+
+from selfmod.core.errors import Refusal, SelfmodError
+from selfmod.core.messages import Json, ToolSpec
+from selfmod.core.wording import CALL_FAILED, REFUSED, RETURNED
+from selfmod.runtime.process import AgentProcess
+
+POLL_SECONDS = 1.0
+NEED_A_RUN = frozenset({"spark", "send_message", "checkpoint"})
+
+INSTRUCTIONS = """\
+These are the tools of a selfmod agent. They last from one conversation to the next.
+If create_tool is listed, you can add your own: when a task needs exact computation or will come up again, write \
+a typed Python function with a docstring and doctests. It is tested, versioned and run in a sandbox, where it \
+reaches only the hosts and folders that it declares and the owner grants. Prefer an existing tool to a new one, and \
+mend one with update_tool. To use a new tool at once, pass call_with, or use call_tool.
+A refusal changes nothing and says what to mend. If a change waits for approval, tell the user: the owner decides \
+with `selfmod pending` and `selfmod approve`."""
+
+CALL_TOOL = ToolSpec(
+    "call_tool",
+    "Call a tool by name, such as one that you have just made and that is not in your list yet.",
+    {
+        "type": "object",
+        "properties": {"tool_name": {"type": "string"}, "arguments": {"type": "object"}},
+        "required": ["tool_name"],
+    },
+)
+
+logger = logging.getLogger("selfmod")
+
+
+class Offer:
+    """What a client may call. `process.call` asks for no confirmation, so whatever needs one is refused here."""
+
+    def __init__(self, process: AgentProcess, user: str) -> None:
+        self._process, self._user = process, user
+
+    async def specs(self) -> list[ToolSpec]:
+        left_out = NEED_A_RUN | {CALL_TOOL.name}
+        return [CALL_TOOL, *(spec for spec in await self._process.offered() if spec.name not in left_out)]
+
+    async def call(self, name: str, arguments: dict[str, Json]) -> tuple[str, bool]:
+        try:
+            if name == CALL_TOOL.name:
+                name, arguments = _unwrapped(arguments)
+            spec = next((spec for spec in await self.specs() if spec.name == name), None)
+            if spec and name in ("create_tool", "update_tool"):
+                return await self._make(spec, arguments)
+            self._require_allowed(name)
+            result = await self._process.call(name, arguments, user=self._user)
+        except Refusal as refusal:
+            return f"{REFUSED}{refusal}", False
+        except SelfmodError as error:
+            return str(error), False
+        return result.text, result.ok
+
+    async def _make(self, spec: ToolSpec, arguments: dict[str, Json]) -> tuple[str, bool]:
+        """The change and its first call are made apart, since only the new code shows what the call may do."""
+        if stray := arguments.keys() - spec.parameters["properties"].keys():
+            raise Refusal(f"{spec.name} has no argument {min(stray)[:100]!r}.")
+        change = dict(arguments)
+        call_with = change.pop("call_with", None)
+        if not isinstance(call_with, dict | None):
+            raise Refusal("call_with must be an object.")
+        made = await self._process.call(spec.name, change, user=self._user)
+        if call_with is None or not made.ok:
+            return made.text, made.ok
+        text, ok = await self.call(made.text.partition(" ")[0], call_with)
+        return made.text.removesuffix(".") + (RETURNED if ok else CALL_FAILED) + text, ok
+
+    def _require_allowed(self, name: str) -> None:
+        if name in NEED_A_RUN:
+            raise Refusal(f"{name} needs a run of the agent's own, and an MCP client has none.")
+        if self._process._open().toolbox.remote.is_marked(name) or any(
+            tool.irreversible for tool in self._process.tools() if tool.name == name
+        ):
+            raise Refusal(
+                f"{name} is irreversible, and a call over MCP cannot be confirmed. The owner can make it with "
+                f"`selfmod call`, or waive the mark in the manifest, with `{name}: {{irreversible: false}}` "
+                "under budget.tool_costs, and likewise for any marked tool that it imports."
+            )
+
+
+def _unwrapped(given: dict[str, Json]) -> tuple[str, dict[str, Json]]:
+    name, arguments = given.get("tool_name"), given.get("arguments")
+    if not isinstance(name, str) or name == CALL_TOOL.name or not isinstance(arguments, dict | None):
+        raise Refusal("call_tool takes tool_name, the name of another tool, and arguments, an object.")
+    return name, arguments or {}
+
+
+class _Handlers:
+    def __init__(self, offer: Offer, specs: list[ToolSpec]) -> None:
+        self._offer, self._announced = offer, specs
+        self.bus = InMemorySubscriptionBus()
+        self._tell_older_client: Callable[[], Awaitable[None]] | None = None
+
+    async def initialized(self, context: ServerRequestContext[Any], _: object) -> None:
+        """Only older clients shake hands. Current ones subscribe to the bus."""
+        self._tell_older_client = context.session.send_tool_list_changed
+
+    async def list_tools(self, context: ServerRequestContext[Any], _: object) -> types.ListToolsResult:
+        return types.ListToolsResult(
+            tools=[
+                types.Tool(
+                    name=spec.name,
+                    description=spec.description,
+                    input_schema=spec.parameters | {"type": "object"},
+                )
+                for spec in await self._offer.specs()
+            ]
+        )
+
+    async def call_tool(
+        self, context: ServerRequestContext[Any], params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        text, ok = await self._offer.call(params.name, params.arguments or {})
+        await self.announce()
+        return types.CallToolResult(content=[types.TextContent(text=text)], is_error=not ok)
+
+    async def announce(self) -> None:
+        try:
+            specs = await self._offer.specs()
+        except SelfmodError as error:
+            logger.warning("The tools could not be listed: %s", error)
+            return
+        if specs != self._announced:
+            self._announced = specs
+            await self.bus.publish(ToolsListChanged())
+            if self._tell_older_client:
+                await self._tell_older_client()
+
+    async def poll(self) -> None:
+        """Other processes change the agent too."""
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            await self.announce()
+
+
+async def serve_stdio(process: AgentProcess, user: str) -> None:
+    """Until the client closes stdin. Meanwhile the SDK sends any stray output to stderr."""
+    async with stdio_server() as (incoming, outgoing):
+        offer = Offer(process, user)
+        handlers = _Handlers(offer, await offer.specs())
+        server: Server[Any] = Server(
+            "selfmod",
+            version=version("selfmod"),
+            instructions=INSTRUCTIONS,
+            on_list_tools=handlers.list_tools,
+            on_call_tool=handlers.call_tool,
+            on_subscriptions_listen=ListenHandler(handlers.bus),
+        )
+        server.add_notification_handler(
+            "notifications/initialized", types.NotificationParams, handlers.initialized
+        )
+        options = server.create_initialization_options(NotificationOptions(tools_changed=True))
+        polling = asyncio.create_task(handlers.poll())
+        try:
+            await server.run(incoming, outgoing, options)
+        finally:
+            polling.cancel()

@@ -1,0 +1,96 @@
+import asyncio
+import sys
+from pathlib import Path
+
+import mcp.types as types
+from mcp import Client, StdioServerParameters
+
+from selfmod.core.needs import Needs
+from selfmod.server.mcp import Offer
+
+DOUBLE = "def double(n: int) -> int:\n    return 2 * n"
+OLDER = Path(__file__).parents[1] / "support" / "mcp_older.py"
+
+
+def command(home):
+    return StdioServerParameters(
+        command=sys.executable, args=["-m", "selfmod", "mcp"], env={"SELFMOD_HOME": str(home)}
+    )
+
+
+async def test_a_current_client_makes_a_tool_and_hears_of_it(home):
+    async with asyncio.timeout(60), Client(command(home)) as client:
+        assert "create_tool" in client.instructions
+        assert not {"spark", "checkpoint"} & {tool.name for tool in (await client.list_tools()).tools}
+        async with client.listen(tools_list_changed=True) as changes:
+            made = await client.call_tool("create_tool", {"python_code": DOUBLE, "call_with": {"n": 21}})
+            assert not made.is_error and made.content[0].text.endswith("42")
+            await anext(changes)
+        assert "double" in {tool.name for tool in (await client.list_tools()).tools}
+        again = await client.call_tool("call_tool", {"tool_name": "double", "arguments": {"n": 4}})
+        assert again.content[0].text == "8"
+
+
+async def test_an_older_client_hears_of_a_change_by_another_process(home, agent):
+    changed = asyncio.Event()
+
+    async def heard(message):
+        if isinstance(message, types.ToolListChangedNotification):
+            changed.set()
+
+    async with asyncio.timeout(60), Client(command(home), mode="legacy", message_handler=heard) as client:
+        assert client.server_capabilities.tools.list_changed
+        other = await agent(name="default")
+        assert (await other.call("create_tool", {"python_code": DOUBLE})).ok
+        await changed.wait()
+        assert (await client.call_tool("double", {"n": 2})).content[0].text == "4"
+
+
+async def test_an_irreversible_tool_is_refused_by_every_way_in(agent):
+    process = await agent(budget={"tool_costs": {"double": {"irreversible": True}}})
+    offer, one = Offer(process, "default"), {"n": 1}
+    create = {"python_code": DOUBLE, "call_with": one}
+    update = create | {"tool_name": "double", "reason": "Again."}
+    for name, arguments in [
+        ("create_tool", create),
+        ("call_tool", {"tool_name": "update_tool", "arguments": update}),
+        ("double", one),
+        ("call_tool", {"tool_name": "double", "arguments": one}),
+    ]:
+        text, ok = await offer.call(name, arguments)
+        assert not ok and "irreversible: false" in text
+    assert not (await offer.call("update_tool", update | {"call_with": '{"n": 1}'}))[1]
+    assert not (await offer.call("update_tool", {"arguments": update}))[1]
+    assert [tool.calls for tool in process.tools() if tool.name == "double"] == [0]
+
+
+async def test_a_tool_with_commands_runs_only_if_the_owner_waives_its_mark(agent):
+    code = Needs(commands=("true",)).header() + "\n" + DOUBLE
+    for name, costs in {"marked": {}, "waived": {"double": {"irreversible": False}}}.items():
+        process = await agent(name=name, grants={"commands": ["true"]}, budget={"tool_costs": costs})
+        text, ok = await Offer(process, "default").call(
+            "create_tool", {"python_code": code, "call_with": {"n": 1}}
+        )
+        assert text.startswith("double is ready") and ok == (name == "waived")
+
+
+async def test_a_marked_tool_of_another_server_is_refused(agent):
+    process = await agent(
+        servers={"old": {"command": sys.executable, "args": [str(OLDER)]}},
+        budget={"tool_costs": {"old_pid": {"irreversible": True}}},
+    )
+    offer = Offer(process, "default")
+    assert "is irreversible" in (await offer.call("pid", {}))[0]
+    assert (await offer.call("picture", {}))[1]
+
+
+async def test_bad_calls_are_refused(agent):
+    offer = Offer(await agent(), "default")
+    for name, arguments in [
+        ("spark", {"task": "Go."}),
+        ("nothing", {}),
+        ("call_tool", {}),
+        ("call_tool", {"tool_name": "call_tool"}),
+        ("call_tool", {"tool_name": "list_capabilities", "arguments": []}),
+    ]:
+        assert not (await offer.call(name, arguments))[1]
