@@ -10,7 +10,7 @@ import uv
 
 pytestmark = pytest.mark.slow
 
-SERVERS = ["mcp-server-time==2025.9.25", "mcp-server-git==2025.9.25", "mcp==1.16.0"]
+SERVERS = ["mcp-server-time==2025.9.25", "mcp-server-git==2025.9.25", "mcp==1.16.0", "pydantic==2.11.9"]
 INSPECTOR = "@modelcontextprotocol/inspector@0.14.3"
 
 
