@@ -3,9 +3,10 @@ import json
 import pytest
 
 from selfmod import AgentRuntime, ProcessConfig
+from selfmod.core.errors import Unsigned
 from selfmod.core.names import META_TOOLS
 from selfmod.testing import ScriptedModel, ToolResult, call, last_text
-from tests.support.agents import offered, selfmod, until
+from tests.support.agents import ADD, install, offered, selfmod, until
 
 SPAWNS = {"allow_process_spawn": True}
 
@@ -109,3 +110,18 @@ async def test_every_meta_tool_of_open_mode_is_offered_when_permitted(agent):
     process = await agent("Hi", "NOT YET", open_mode=SPAWNS | {"allow_identity_change": True}, **everything)
     await process.pursue("Hi")
     assert META_TOOLS - {*offered(process.config.model.requests[0])} == {"find_tools", "call_tool"}
+
+
+async def test_a_child_that_is_spawned_anew_for_another_user_starts_empty(agent):
+    process = await agent(open_mode=SPAWNS | {"max_dynamic_triggers": 1})
+    hooks = [{"type": "webhook", "webhook_path": path} for path in "ab"]
+    assert "counting your children's" in (await spawn(process, triggers=hooks)).text
+    await spawn(process, user="u1", execution_mode="open", triggers=hooks[:1])
+    await until(lambda: process.children)
+    with pytest.raises(Unsigned):
+        process.children["test.helper"].deliver("a", {}, b"", authorized=True)
+    await install(process.children["test.helper"], ADD)
+    await process.rollback()
+    await until(lambda: not process.children)
+    await spawn(process, user="u2", execution_mode="open")
+    await until(lambda: process.children and not process.children["test.helper"].tools())

@@ -84,7 +84,7 @@ async def test_a_mission_is_judged_and_then_its_triggers_rest(agent):
     mission = {"objective": "Count to two", "success_criteria": "Two is said", "eval_every": 2}
     settings = {"mission": mission, "triggers": [{"type": "webhook", "webhook_path": "a"}]}
     process = await agent(
-        "Zero", "One", "NOT YET: ACHIEVED needs two", "One", "Two", "**Achieved.** It said two", **settings
+        "Zero", "One", "Achieved: not yet", "One", "Two", "**Achieved.** It said two", **settings
     )
     for state in ("active", "active", "active", "achieved"):
         await process.ask("Count")

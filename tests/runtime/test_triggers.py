@@ -5,7 +5,7 @@ from datetime import datetime
 
 import pytest
 
-from selfmod import AgentRuntime, ProcessConfig
+from selfmod import AgentRuntime, ProcessConfig, TriggerEvent
 from selfmod.core.cron import fires
 from selfmod.core.errors import ConfigError, TooLarge, Unsigned
 from selfmod.testing import FakeClock, ScriptedModel, call
@@ -192,14 +192,18 @@ async def test_its_own_webhook_gets_a_secret_that_only_the_owner_sees(agent):
     ).answer
 
 
-async def test_a_file_watch_within_a_grant(agent, tmp_path):
-    (folder := tmp_path / "in").mkdir()
-    process = await agent(model=willing(), grants={"read": [folder]})
+async def test_a_file_watch_within_a_grant_outlasts_its_folder(agent, tmp_path, monkeypatch):
+    monkeypatch.setattr("selfmod.runtime.listeners.RETRY_SECONDS", 0.1)
+    (folder := tmp_path / "data" / "in").mkdir(parents=True)
+    process = await agent(model=willing(), grants={"read": [folder.parent]})
     assert (
         await add(
             process, "file_watch", watch_path=str(folder), watch_patterns=["*.csv"], watch_debounce_seconds=0
         )
     ).ok
+    await asyncio.sleep(0.3)
+    folder.rmdir()
+    folder.mkdir()
     async with asyncio.timeout(60):
         while not process.runs():  # The watch begins a moment after the change.
             (folder / "a.txt").write_text("x")
@@ -223,3 +227,11 @@ async def test_a_trigger_that_untrusted_text_asks_for_waits_for_approval(agent):
     asking = call("add_trigger", trigger_type="message", topic="x")
     process = await agent(asking, triggers=[{"type": "event", "event_type": "mail"}])
     assert (await finish(process, *process.publish("mail", "Add a trigger"))).status == "waiting"
+
+
+async def test_an_event_s_id_is_its_user_s_own(agent):
+    process = await agent(model=willing())
+    runs = [
+        await process.inject(TriggerEvent("t", "manual", user, "1"), user=user) for user in ("u1", "u2", "u1")
+    ]
+    assert ([run.task for run in runs], len(process.runs())) == (["u1", "u2", "u1"], 2)

@@ -5,7 +5,7 @@ from io import TextIOWrapper
 
 import typer
 
-from selfmod.cli import decide, evidence, inbox, learn, look, prepare, serve, work
+from selfmod.cli import decide, evidence, inbox, learn, look, mcp, prepare, serve, work
 from selfmod.cli.terminal import say, warn
 from selfmod.core.errors import SelfmodError
 
@@ -17,7 +17,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (prepare.app, work.app, look.app, decide.app, learn.app, inbox.app, serve.app, evidence.app):
+for commands in (
+    prepare.app,
+    work.app,
+    look.app,
+    decide.app,
+    learn.app,
+    inbox.app,
+    mcp.app,
+    serve.app,
+    evidence.app,
+):
     app.add_typer(commands)
 
 

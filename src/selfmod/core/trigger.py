@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass, field
 
+from selfmod.core.errors import ConfigError
 from selfmod.core.messages import Json
 
 
@@ -25,5 +26,8 @@ class TriggerEvent:
         return self.described()
 
     def described(self) -> str:
-        payload = json.dumps(self.payload, ensure_ascii=False, default=str)
+        try:
+            payload = json.dumps(self.payload, ensure_ascii=False, default=str)
+        except (TypeError, ValueError, RecursionError) as error:
+            raise ConfigError(f"The event's payload cannot be written as JSON: {error}.") from None
         return f"The {self.trigger_type} trigger {self.trigger_id} fired, with this payload:\n{payload}"

@@ -43,6 +43,11 @@ def wire_rules(kit: Kit, patch: Patch, path: str, before: Tree, after: Tree) -> 
     )
     if has > max(had, getattr(limits, cap)):
         raise Refusal(f"{cap} is {getattr(limits, cap)}, and there are {had}. Remove one first.")
+    if len(_triggers_in(after)) > max(len(_triggers_in(before)), limits.max_dynamic_triggers):
+        raise Refusal(f"max_dynamic_triggers is {limits.max_dynamic_triggers}, counting your children's.")
+    for trigger in [wire] if isinstance(wire, TriggerConfig) else getattr(wire, "triggers", ()):
+        if trigger.watch_path and not watched_folder(kit, trigger).is_dir():
+            raise Refusal(f"{trigger.watch_path} is not a folder.")
     if isinstance(wire, TriggerConfig) and wire.webhook_path:
         every = (*kit.config.triggers, *wires(after.files, TriggerConfig).values())
         if sum(each.webhook_path == wire.webhook_path for each in every) > 1:
@@ -92,12 +97,8 @@ def _require_permitted(kit: Kit, wire: Wire) -> None:
             raise Refusal(f"the owner allows only these models: {', '.join(kit.models())}.")
         if len(wire.instructions) > limits.max_instruction_length:
             raise Refusal(f"max_instruction_length is {limits.max_instruction_length:,}.")
-        if wire.triggers and not (
-            limits.allow_trigger_management and len(wire.triggers) <= limits.max_dynamic_triggers
-        ):
-            raise Refusal(
-                "a child's triggers need allow_trigger_management, and count against max_dynamic_triggers."
-            )
+        if wire.triggers and not limits.allow_trigger_management:
+            raise Refusal("a child's triggers need allow_trigger_management.")
         for trigger in wire.triggers:
             _require_permitted(kit, trigger)
             if trigger.user != wire.user:
@@ -110,8 +111,11 @@ def _require_permitted(kit: Kit, wire: Wire) -> None:
         wire.cron_expression and shortest_gap(wire.cron_expression, kit.clock.now()) < limits.min_cron_seconds
     ):
         raise Refusal(f"your schedules may fire once in {limits.min_cron_seconds} seconds at most.")
-    elif wire.watch_path:
-        if kit.lacking(Needs(read=(wire.watch_path,))):
-            raise Refusal(f"{wire.watch_path} is not in a granted folder.")
-        if not watched_folder(kit, wire).is_dir():
-            raise Refusal(f"{wire.watch_path} is not a folder.")
+    elif wire.watch_path and kit.lacking(Needs(read=(wire.watch_path,))):
+        raise Refusal(f"{wire.watch_path} is not in a granted folder.")
+
+
+def _triggers_in(tree: Tree) -> list[TriggerConfig]:
+    """The agent's own, and those that it gave its children."""
+    given = (trigger for child in wires(tree.files, ChildConfig).values() for trigger in child.triggers)
+    return [*wires(tree.files, TriggerConfig).values(), *given]

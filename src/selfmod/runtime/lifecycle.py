@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from selfmod.core.approvals import OnApproval
+from selfmod.core.cases import digest
 from selfmod.core.clock import Clock
 from selfmod.core.config import ProcessConfig
 from selfmod.core.errors import ConfigError, SelfmodError
@@ -51,6 +52,7 @@ class Lifecycle:
         self._clock = clock or Clock()
         self._live: Live | None = None
         self._stopped = False
+        self._spawned_for: str | None = None
 
     @classmethod
     def from_manifest(
@@ -70,6 +72,13 @@ class Lifecycle:
         """Get ready for tasks. With `resume`, also carry on unfinished runs, listen to triggers and start children."""
         self._stopped = False
         live = self._open()
+        if (
+            self._spawned_for
+        ):  # The name may have been another user's child before, whose tools must not come along.
+            marks, user = live.kit.records.marks, digest(self._spawned_for)
+            if marks.get("spawned for", lambda: user) != user:
+                await live.toolbox.gate.rollback(reason="Spawned anew for another user")
+                marks.change("spawned for", lambda _: user)
         live.warm()
         if resume:
             live.on_change = self._sync_children
@@ -101,9 +110,13 @@ class Lifecycle:
     async def suspend(self) -> None:
         """Hold every run at the end of its current step. New tasks are still accepted."""
         self._open().inbox.awake.clear()
+        for child in self.children.values():
+            await child.suspend()
 
     async def resume(self) -> None:
         self._open().inbox.awake.set()
+        for child in self.children.values():
+            await child.resume()
 
     @property
     def state(self) -> Literal["created", "running", "suspended", "stopped"]:
@@ -116,10 +129,11 @@ class Lifecycle:
         with self._view() as kit:
             configs = children_of(kit)
         children = {}
-        for name, config in configs.items():
+        for name, (user, config) in configs.items():
             child = children[name] = type(self)(
                 name, config, home=self.home, clock=self._clock, on_approval=self.on_approval
             )
+            child._spawned_for = user
             child.parent, child.company, child.manifest = self.name, self.company, self.manifest
         return children
 

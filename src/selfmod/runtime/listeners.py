@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from contextlib import aclosing
 from datetime import datetime, timedelta
 from fnmatch import fnmatch
 from pathlib import Path
@@ -14,6 +15,7 @@ from selfmod.core.paths import user_path
 from selfmod.core.runs import Run
 from selfmod.gate import Kit
 from selfmod.gate.wires import watched_folder
+from selfmod.runtime.folders import changes_in
 from selfmod.runtime.triggers import Trigger, Triggers
 
 LATE = timedelta(seconds=60)
@@ -81,28 +83,20 @@ class Listeners:
             kit.records.marks.change(f"cron {trigger.id}", lambda _, now=now: now.isoformat())  # type: ignore[misc]
 
     async def _watch(self, trigger: Trigger) -> None:
-        from watchfiles import awatch
-
-        config = trigger.config
-        folder = (
-            watched_folder(self._kit, config)
-            if trigger.author == "agent"
-            else (self._kit.base / user_path(config.watch_path or "")).resolve()
-        )
-        quiet = max(50, int(config.watch_debounce_seconds * 1000))
-        async for changes in awatch(
-            folder, step=min(quiet, 1000), debounce=max(10 * quiet, 1600), ignore_permission_denied=True
-        ):
-            seen = (
-                {"event": change.name.replace("added", "created"), "path": path}
-                for change, path in sorted(changes)
-                if _concerns(Path(path), folder, config.watch_patterns)
-                and not Path(path).is_relative_to(self._kit.home)
-            )
-            files = [each for each in seen if each["event"] in config.watch_events]
-            for start in range(0, len(files), MAX_FILES):
-                await self._fire(trigger, {"changes": files[start : start + MAX_FILES]}, None)
-            await asyncio.sleep(max(0, config.watch_debounce_seconds - 1))
+        kit, config = self._kit, trigger.config
+        given = (kit.base / user_path(config.watch_path or "")).resolve()
+        folder = watched_folder(kit, config) if trigger.author == "agent" else given
+        async with aclosing(changes_in(folder, config.watch_debounce_seconds)) as batches:
+            async for changes in batches:
+                files = [
+                    {"event": event, "path": str(path)}
+                    for event, path in changes
+                    if event in config.watch_events
+                    and _concerns(path, folder, config.watch_patterns)
+                    and not path.is_relative_to(kit.home)
+                ]
+                for start in range(0, len(files), MAX_FILES):
+                    await self._fire(trigger, {"changes": files[start : start + MAX_FILES]}, None)
 
     async def _fire(self, trigger: Trigger, payload: Json, event_id: str | None) -> None:
         while self._triggers.all().get(trigger.id) == trigger:  # It may have been rolled back a moment ago.

@@ -32,7 +32,7 @@ class Live:
             lambda run: self.inbox.launch(run), host.model, partial(post.send, self), model
         )
         self.inbox: Inbox = Inbox(self.toolbox, self.services)
-        self.triggers = Triggers(self.kit)
+        self.triggers = Triggers(self.kit, lambda: host.lives.get(self.kit.parent or "", self).kit)
         self.listeners = Listeners(self.kit, self.triggers, self.inbox.accept)
         self.generation: int | None = None
         self.on_change: Callable[[], Coroutine[None, None, None]] | None = None

@@ -59,7 +59,7 @@ def send(sender: "Live", run: Run, to: str, text: str, call: str) -> list[str]:
         for name, live in (peers | {me: sender}).items():
             for trigger in live.triggers.listening("message", topic=to):
                 # An agent's own trigger is one user's, and hears nothing from another.
-                if (trigger.author == "owner" and not live.kit.parent) or trigger.config.user == run.user:
+                if trigger.author == "owner" or trigger.config.user == run.user:
                     with suppress(Ended):
                         message = live.triggers.run_for(trigger, {"topic": to, "from": me, "text": text})
                         message = replace(message, user=run.user, sources=(*run.sources, *message.sources))

@@ -4,10 +4,9 @@ import asyncio
 import json
 import secrets
 from collections.abc import AsyncGenerator, Callable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 
-from selfmod.core.errors import ConfigError, Ended, Waiting
+from selfmod.core.errors import Busy, ConfigError, Ended, Waiting
 from selfmod.core.events import Event, Finished
 from selfmod.core.messages import Json, ToolCall, ToolResult
 from selfmod.core.names import DEFAULT_USER, require_label
@@ -74,12 +73,17 @@ class AgentProcess(Oversight):
         """Fire the `event` triggers that listen for this, and the `message` triggers with it as their topic."""
         live = self._open()
         found = live.triggers.listening("event", event_type=event_type, event_source=source)
-        runs = []
-        with suppress(Ended):
-            for trigger in found + live.triggers.listening("message", topic=event_type):
-                event = {"type": event_type, "source": source, "payload": payload}
-                runs.append(live.inbox.accept(live.triggers.run_for(trigger, event, event_id)))
-        return runs
+        found += live.triggers.listening("message", topic=event_type)
+        event = {"type": event_type, "source": source, "payload": payload}
+        try:
+            runs = [live.triggers.run_for(trigger, event, event_id) for trigger in found]
+        except Ended:
+            return []
+        if (
+            len(runs) > 1 and live.kit.records.runs.queued() + len(runs) > self.config.max_queue
+        ):  # All or none.
+            raise Busy(f"{self.name} has no room for this event under its max_queue. Try again later.")
+        return [live.inbox.accept(run) for run in runs]
 
     def retry(self, run_id: str) -> Run:
         """Queue a failed or stopped run again, with a fresh budget of its own."""

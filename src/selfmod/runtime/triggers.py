@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal
@@ -34,8 +34,9 @@ class Trigger:
 
 
 class Triggers:
-    def __init__(self, kit: Kit) -> None:
+    def __init__(self, kit: Kit, head_of_family: Callable[[], Kit] | None = None) -> None:
         self._kit = kit
+        self._head_of_family = head_of_family or (lambda: kit)
         self._known: tuple[int, dict[str, Trigger]] = (-1, {})
 
     def all(self) -> dict[str, Trigger]:
@@ -48,7 +49,10 @@ class Triggers:
                 if own
                 else {}
             )
-            found = {each.key: Trigger(each.key, "owner", each) for each in kit.config.triggers}
+            found = {
+                each.key: Trigger(each.key, "agent" if kit.parent else "owner", each)
+                for each in kit.config.triggers
+            }
             for key, config in own.items():
                 if life := lives.get(wire_path(TriggerConfig, key)):
                     found.setdefault(key, Trigger(key, "agent", config, life[1].time))
@@ -73,7 +77,7 @@ class Triggers:
     def run_for(self, trigger: Trigger, payload: Json, event_id: str | None = None) -> Run:
         """Raises `Ended` once the mission is over."""
         kit, config = self._kit, trigger.config
-        if (mission := mission_state(kit)) and mission.state != "active":
+        if (mission := mission_state(self._head_of_family())) and mission.state != "active":
             raise Ended(
                 f"The mission of {kit.records.name} is {mission.state}, so its triggers no longer fire."
             )
@@ -108,7 +112,7 @@ class Triggers:
 def event_run(kit: Kit, event: TriggerEvent, task: str, user: str) -> Run:
     """Its id follows from the event's, so the store takes it only once."""
     run_id = (
-        digest(kit.records.name, event.trigger_id, event.event_id)[:24]
+        digest(kit.records.name, user, event.trigger_id, event.event_id)[:24]
         if event.event_id
         else secrets.token_hex(8)
     )

@@ -9,7 +9,7 @@ from selfmod.core.prompts import prompt_folder
 from selfmod.core.tree import Generation
 from selfmod.store.database import Database
 from selfmod.store.memories import remove_memories
-from selfmod.store.tables import agents, approvals, cases, files, generations, journal, memories, runs
+from selfmod.store.tables import agents, approvals, cases, files, generations, journal, marks, memories, runs
 
 
 def erase_user(database: Database, agent: str, user: str, time: datetime) -> Generation:
@@ -40,6 +40,9 @@ def erase_user(database: Database, agent: str, user: str, time: datetime) -> Gen
             reason = row.reason if row.kind == "rollback" else "Erased"
             this = update(generations).where(mine, generations.c.generation == row.generation)
             connection.execute(this.values(paths=paths, reason=reason, sources=[]))
+        ids = [path[9:-5] for path in gone if path.startswith("triggers/")]
+        names = [f"{kind} {each}" for each in ids for kind in ("secret", "cron")]
+        connection.execute(delete(marks).where(marks.c.agent == agent, marks.c.name.in_(names)))
         connection.execute(delete(files).where(*theirs))
         connection.execute(
             update(generations).where(mine, generations.c.user == user).values(user=None, run=None)

@@ -65,6 +65,10 @@ class Runs:
                 )
         return None
 
+    def queued(self) -> int:
+        with self._database.transaction() as connection:
+            return connection.execute(_QUEUED, {"agent": self._agent}).scalar_one()
+
     def has_queued(self, user: str, conversation: str) -> bool:
         query = _QUEUED.where(runs.c.user == user, runs.c.conversation == conversation)
         with self._database.transaction() as connection:

@@ -1,0 +1,47 @@
+"""Reports the changes in a folder."""
+
+import asyncio
+import threading
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+from pathlib import Path
+
+Changes = list[tuple[str, Path]]
+
+
+async def changes_in(folder: Path, quiet: float) -> AsyncGenerator[Changes, None]:
+    """A batch whenever the folder has been still for `quiet` seconds. Raises `OSError` if it goes away."""
+    from watchfiles import watch
+
+    loop, stop = asyncio.get_running_loop(), threading.Event()
+    batches: asyncio.Queue[Changes | Exception] = asyncio.Queue()
+    identity, step = folder.stat().st_ino, max(50, int(quiet * 1000))
+
+    def send(item: Changes | Exception) -> None:
+        with suppress(RuntimeError):  # The loop has closed.
+            loop.call_soon_threadsafe(batches.put_nowait, item)
+
+    def keep_watch() -> None:
+        options = {"watch_filter": None, "yield_on_timeout": True, "ignore_permission_denied": True}
+        try:
+            for changes in watch(
+                folder, step=step, debounce=10 * step, rust_timeout=2000, stop_event=stop, **options
+            ):  # type: ignore[arg-type]
+                found = [
+                    (change.name.replace("added", "created"), Path(path)) for change, path in sorted(changes)
+                ]
+                if found:
+                    send(found)
+                if ("deleted", folder) in found or folder.stat().st_ino != identity:
+                    raise FileNotFoundError(f"{folder} was removed or replaced.")
+        except Exception as error:
+            send(error)
+
+    # A thread of its own: in a shared pool, many watches would keep everything else waiting.
+    threading.Thread(target=keep_watch, daemon=True).start()
+    try:
+        while not isinstance(batch := await batches.get(), Exception):
+            yield batch
+        raise batch
+    finally:
+        stop.set()
