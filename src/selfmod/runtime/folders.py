@@ -22,11 +22,18 @@ async def changes_in(folder: Path, quiet: float) -> AsyncGenerator[Changes, None
             loop.call_soon_threadsafe(batches.put_nowait, item)
 
     def keep_watch() -> None:
-        options = {"watch_filter": None, "yield_on_timeout": True, "ignore_permission_denied": True}
+        changed = watch(
+            folder,
+            watch_filter=None,
+            step=step,
+            debounce=10 * step,
+            stop_event=stop,
+            rust_timeout=2000,
+            yield_on_timeout=True,
+            ignore_permission_denied=True,
+        )
         try:
-            for changes in watch(
-                folder, step=step, debounce=10 * step, rust_timeout=2000, stop_event=stop, **options
-            ):  # type: ignore[arg-type]
+            for changes in changed:
                 found = [
                     (change.name.replace("added", "created"), Path(path)) for change, path in sorted(changes)
                 ]

@@ -140,12 +140,21 @@ class AgentProcess(Oversight):
         return run and await _end_of(self.follow(run))
 
     async def call(
-        self, tool: str, arguments: Mapping[str, Json] | None = None, *, user: str = DEFAULT_USER
+        self,
+        tool: str,
+        arguments: Mapping[str, Json] | None = None,
+        *,
+        user: str = DEFAULT_USER,
+        confirmed: bool = True,
     ) -> ToolResult:
-        """Call a tool or a permitted meta-tool as the model would, with no model."""
+        """Call a tool or a permitted meta-tool as the model would, with no model. Unless `confirmed`, an
+        irreversible call is refused.
+        """
         toolbox = self._open().toolbox
         await toolbox.remote.refresh()
-        caller = Caller(toolbox, require_label("a user", user), toolbox.kit.records.history.head())
+        caller = Caller(
+            toolbox, require_label("a user", user), toolbox.kit.records.history.head(), confirmed=confirmed
+        )
         try:
             return await toolbox.call(caller, ToolCall("call", tool, json.dumps(dict(arguments or {}))))
         except Waiting as waiting:

@@ -14,7 +14,7 @@ from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, Too
 
 from selfmod.core.errors import Refusal, SelfmodError
 from selfmod.core.messages import Json, ToolSpec
-from selfmod.core.wording import CALL_FAILED, REFUSED, RETURNED
+from selfmod.core.wording import REFUSED
 from selfmod.runtime.process import AgentProcess
 
 POLL_SECONDS = 1.0
@@ -43,7 +43,7 @@ logger = logging.getLogger("selfmod")
 
 
 class Offer:
-    """What a client may call. `process.call` asks for no confirmation, so whatever needs one is refused here."""
+    """What a client may call."""
 
     def __init__(self, process: AgentProcess, user: str) -> None:
         self._process, self._user = process, user
@@ -56,42 +56,14 @@ class Offer:
         try:
             if name == CALL_TOOL.name:
                 name, arguments = _unwrapped(arguments)
-            spec = next((spec for spec in await self.specs() if spec.name == name), None)
-            if spec and name in ("create_tool", "update_tool"):
-                return await self._make(spec, arguments)
-            self._require_allowed(name)
-            result = await self._process.call(name, arguments, user=self._user)
+            if name in NEED_A_RUN:
+                raise Refusal(f"{name} needs a run of the agent's own, and an MCP client has none.")
+            result = await self._process.call(name, arguments, user=self._user, confirmed=False)
         except Refusal as refusal:
             return f"{REFUSED}{refusal}", False
         except SelfmodError as error:
             return str(error), False
         return result.text, result.ok
-
-    async def _make(self, spec: ToolSpec, arguments: dict[str, Json]) -> tuple[str, bool]:
-        """The change and its first call are made apart, since only the new code shows what the call may do."""
-        if stray := arguments.keys() - spec.parameters["properties"].keys():
-            raise Refusal(f"{spec.name} has no argument {min(stray)[:100]!r}.")
-        change = dict(arguments)
-        call_with = change.pop("call_with", None)
-        if not isinstance(call_with, dict | None):
-            raise Refusal("call_with must be an object.")
-        made = await self._process.call(spec.name, change, user=self._user)
-        if call_with is None or not made.ok:
-            return made.text, made.ok
-        text, ok = await self.call(made.text.partition(" ")[0], call_with)
-        return made.text.removesuffix(".") + (RETURNED if ok else CALL_FAILED) + text, ok
-
-    def _require_allowed(self, name: str) -> None:
-        if name in NEED_A_RUN:
-            raise Refusal(f"{name} needs a run of the agent's own, and an MCP client has none.")
-        if self._process._open().toolbox.remote.is_marked(name) or any(
-            tool.irreversible for tool in self._process.tools() if tool.name == name
-        ):
-            raise Refusal(
-                f"{name} is irreversible, and a call over MCP cannot be confirmed. The owner can make it with "
-                f"`selfmod call`, or waive the mark in the manifest, with `{name}: {{irreversible: false}}` "
-                "under budget.tool_costs, and likewise for any marked tool that it imports."
-            )
 
 
 def _unwrapped(given: dict[str, Json]) -> tuple[str, dict[str, Json]]:

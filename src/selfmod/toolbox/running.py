@@ -151,6 +151,11 @@ async def confirm(
         await caller.toolbox.gate.asker.confirm(asked, digest(caller.run, caller.call, version, arguments))
         caller.ledger.charge("irreversible_calls")
         caller.contact(f"call {name}", None)
+    elif not caller.confirmed:
+        raise Refusal(
+            f"{name} is irreversible, and this call cannot be confirmed. The owner can make it with `selfmod call`, "
+            f"or waive the mark with `{name}: {{irreversible: false}}` under budget.tool_costs."
+        )
 
 
 def _outside(caller: Caller, bundle: Bundle, folder: str | None) -> Live:

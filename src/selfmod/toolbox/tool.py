@@ -45,7 +45,7 @@ class Ledger(Protocol):
 
 @dataclass(frozen=True)
 class Caller:
-    """Who makes a call. `base` is the generation that they saw; the owner calls with no `run`."""
+    """Who makes a call. `base` is the generation that they saw; a call with no `run` may be `confirmed` already."""
 
     toolbox: "Toolbox"
     user: str
@@ -54,6 +54,7 @@ class Caller:
     call: str | None = None
     emit: Emit = ignore
     ledger: Ledger | None = None
+    confirmed: bool = False
 
     @property
     def kit(self) -> Kit:
