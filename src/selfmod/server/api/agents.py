@@ -1,0 +1,133 @@
+"""The agents, their state and what they are wired to."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from fastapi import APIRouter
+from pydantic import BaseModel
+
+from selfmod.core.messages import Json
+from selfmod.core.surroundings import TRIGGER_KEYS
+from selfmod.runtime.process import AgentProcess
+from selfmod.runtime.triggers import Trigger
+from selfmod.server.hub import Process, TheHub
+from selfmod.server.shapes import Body, Cursor, Limit, Page, page
+from selfmod.toolbox.mission import Mission
+
+router = APIRouter(prefix="/agents", tags=["agents"])
+
+
+class Spending(BaseModel):
+    used: float
+    limit: float
+
+
+class AgentStatus(BaseModel):
+    name: str
+    parent: str | None
+    state: Literal["created", "running", "suspended", "stopped"]
+    model: str
+    execution_mode: Literal["strict", "open"]
+    generation: int
+    program: Literal["edited", "shipped"]
+    rebuild_count: int
+    custom_tool_count: int
+    dynamic_trigger_count: int
+    spawned_process_count: int
+    mission: str | None
+    invocation_count: int
+    queue_size: int
+    unfinished_count: int
+    pending_count: int
+    today: dict[str, Spending]
+
+
+@dataclass(frozen=True)
+class TriggerInfo:
+    """`settings` are the keys of its type, but for the secret."""
+
+    id: str
+    type: str
+    author: Literal["owner", "agent"]
+    user: str
+    task: str
+    trusted: bool
+    since: datetime | None
+    settings: dict[str, Json]
+
+
+class ModelChoice(Body):
+    model: str | None
+
+
+@router.get("")
+async def list_agents(hub: TheHub, cursor: Cursor = 0, limit: Limit = 50) -> Page[AgentStatus]:
+    found = page(hub.runtime.list_processes(), cursor, limit)
+    return Page([_status(process) for process in found.items], found.next)
+
+
+@router.get("/{agent}")
+async def get_agent(process: Process) -> AgentStatus:
+    return _status(process)
+
+
+@router.post("/{agent}/suspend")
+async def suspend_agent(process: Process) -> AgentStatus:
+    """Hold every run at the end of its step, until `resume` or a restart. Events are still stored."""
+    await process.suspend()
+    return _status(process)
+
+
+@router.post("/{agent}/resume")
+async def resume_agent(process: Process) -> AgentStatus:
+    await process.resume()
+    return _status(process)
+
+
+@router.get("/{agent}/triggers")
+async def list_triggers(process: Process) -> list[TriggerInfo]:
+    return [_trigger(trigger) for trigger in process.triggers()]
+
+
+@router.get("/{agent}/mission")
+async def get_mission(process: Process) -> Mission | None:
+    return process.mission()
+
+
+@router.get("/{agent}/servers")
+async def list_servers(process: Process) -> dict[str, str | None]:
+    """Each MCP server, with the reason that it does not answer, if it does not."""
+    return await process.servers()
+
+
+@router.get("/{agent}/models")
+async def list_models(process: Process) -> list[str]:
+    """The default, then the others that are allowed."""
+    return process.models()
+
+
+@router.put("/{agent}/model")
+async def choose_model(process: Process, body: ModelChoice) -> list[str]:
+    """With null, the configured one is the default again."""
+    process.choose_model(body.model)
+    return process.models()
+
+
+def _status(process: AgentProcess) -> AgentStatus:
+    return AgentStatus(parent=process.parent, **process.status())
+
+
+def _trigger(trigger: Trigger) -> TriggerInfo:
+    config = trigger.config
+    settings = config.model_dump(mode="json", include={*TRIGGER_KEYS[config.type]} - {"hmac_secret"})
+    return TriggerInfo(
+        trigger.id,
+        config.type,
+        trigger.author,
+        config.user,
+        config.task,
+        config.trusted,
+        trigger.since,
+        settings,
+    )
