@@ -97,7 +97,9 @@ def crash(folder: Path, kills: int, seed: int = 0) -> dict[str, int]:
             with Served(manifest, **options) as served:
                 load.send(served)
                 wait_for(lambda: not served.client.get("/api/agents/a").json()["unfinished_count"], 600)
-    assert not provider.rejected, provider.rejected[:3]
+    # A kill can fall between a request's headers and the end of its body. That is no history, good or bad.
+    rejected = [reason for reason in provider.rejected if not reason.startswith("JSONDecodeError")]
+    assert not rejected, rejected[:3]
     assert not load.refused, load.refused[:3]
     return {"kills": kills, "interrupted runs": interrupted} | _audit(home, load, site)
 
@@ -120,7 +122,7 @@ def _manifest(folder: Path, site: Site) -> Path:
 
 
 def _audit(home: Path, load: Load, site: Site) -> dict[str, int]:
-    effects, unknown = Counter(int(request.body) for request in site.requests), 0
+    effects, unknown = Counter(int(request.body) for request in site.requests if request.body), 0
     assert max(effects.values()) == 1, f"An effect happened twice: {effects.most_common(3)}"
     with Store(home) as store:
         store.verify()
