@@ -27,7 +27,7 @@ def notify(url: str, key: str):
 
 
 class Load:
-    """Each event has one effect, and every third also makes a tool. As a real sender does, it resends until a 202."""
+    """Each event has one effect, and every third also makes a tool and removes it. It is resent until a 202."""
 
     def __init__(self, site: Site):
         self.acknowledged: dict[int, str] = {}
@@ -46,6 +46,7 @@ class Load:
         calls = [("notify", {"url": f"{self._site.url}/effect", "key": str(number)})]
         if number % 3 == 0:
             calls.append(("create_tool", {"python_code": constant(f"made_{number}", number)}))
+            calls.append(("remove_tool", {"tool_name": f"made_{number}"}))
         done = sum(role == "tool" for role, _ in seen.messages[start:])
         return Turn(calls=[calls[done]]) if done < len(calls) else "Done."
 
@@ -139,15 +140,15 @@ def _audit(home: Path, load: Load, site: Site) -> dict[str, int]:
                 number,
                 notified,
             )
-            assert [result.ok for result in made] == [True] * (number % 3 == 0), (number, made)
+            assert [result.ok for result in made] == [True, True] * (number % 3 == 0), (number, made)
             unknown += not notified.ok
         log = {each.generation: list(each.paths) for each in records.history.log()}
         assert all(log.get(number) == paths for number, paths in load.generations.items()), (
             "A change was lost."
         )
         wanted = sorted(f"tools/made_{number}.py" for number in load.acknowledged if number % 3 == 0)
-        assert sorted(path for paths in log.values() for path in paths) == wanted
-        assert sorted(records.history.tree().files) == wanted
+        assert sorted(path for paths in log.values() for path in paths) == sorted(wanted * 2)
+        assert not records.history.tree().files
     return {
         "acknowledged events": len(load.acknowledged),
         "effects": len(effects),
