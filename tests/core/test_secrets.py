@@ -8,6 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from selfmod.core.secrets import Secrets
+from selfmod.core.text import clip
+from selfmod.sandbox.guest import wire
 
 VALUE = "p4ss/w+rd <\"é'> &\\?~"
 SECRETS = Secrets({"KEY": (VALUE, ["example.com"]), "OTHER": ("tok-12345", [])})
@@ -104,3 +106,11 @@ def test_bad_names_and_values_are_refused(name, value):
     with pytest.raises(ValueError, match="secret") as caught:
         Secrets({name: (value, [])})
     assert value not in str(caught.value)
+
+
+def test_a_secret_that_a_cut_went_through_leaves_no_stump():
+    value = "k9f3-long-token-77aa-0c1d"
+    cut = clip("." * 40 + value + "." * 500 + value + "." * 40, 100)
+    assert value[:10] in cut and value[-10:] in cut
+    assert Secrets({"KEY": (value, ())}).redact(cut) == "." * 40 + "\n[530 characters left out]\n" + "." * 40
+    assert "k9f3" not in Secrets({"KEY": (value, ())}).redact(wire.clip("." * 20 + value + "." * 500, 100))

@@ -11,6 +11,7 @@ from urllib.parse import quote, quote_plus
 from selfmod.core.messages import Json
 
 MIN_LENGTH = 4
+_CUT = re.compile(r"(\s?\[[^\[\]\n]{0,40} left out(?: \.\.\.)?\]\s?)")
 _MARK_START = "[secret "
 
 
@@ -50,7 +51,19 @@ class Secrets:
         return f"{_MARK_START}{name}]"
 
     def redact(self, text: str) -> str:
-        return self._text.replace(text)
+        text = self._text.replace(text)
+        return self._without_stumps(text) if self and " left out" in text else text
+
+    def _without_stumps(self, text: str) -> str:
+        """Where a long text was cut before it got here, the cut may have gone through a secret."""
+        parts = _CUT.split(text)
+        forms = [form for forms in self._forms.values() for form in forms]
+        for index in range(1, len(parts), 2):
+            before, after = parts[index - 1], parts[index + 1]
+            head = max(_overlap(before, form) for form in forms)
+            tail = max(_overlap(form, after) for form in forms)
+            parts[index - 1], parts[index + 1] = before[: len(before) - head], after[tail:]
+        return "".join(parts)
 
     def redact_json(self, value: Json) -> Json:
         """Redact each text within a JSON value, and each number that is a secret."""
@@ -142,6 +155,16 @@ class _Replacer:
     def _may_grow(self, ending: str) -> bool:
         after = bisect_right(self._sorted, ending)
         return after < len(self._sorted) and self._sorted[after].startswith(ending)
+
+
+def _overlap(first: str, second: str) -> int:
+    """The length of the longest ending of `first` that begins `second`, if that is long enough to matter."""
+    start = (
+        first.find(second[:MIN_LENGTH], max(0, len(first) - len(second))) if len(second) >= MIN_LENGTH else -1
+    )
+    while start >= 0 and not second.startswith(first[start:]):
+        start = first.find(second[:MIN_LENGTH], start + 1)
+    return len(first) - start if start >= 0 else 0
 
 
 def _check(name: str, value: str) -> None:

@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
-from typing import Literal
+from typing import Annotated, Literal
 
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
@@ -35,7 +35,7 @@ class Part(BaseModel):
 
 class Message(BaseModel):
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
-    content: str | list[Part] | None = None
+    content: str | Annotated[list[Part], Field(max_length=100, fail_fast=True)] | None = None
 
     def text(self) -> str:
         if not isinstance(self.content, list):
@@ -53,7 +53,7 @@ class ChatRequest(BaseModel):
     """Other keys, such as `temperature` and `tools`, are ignored: the agent has its own."""
 
     model: str
-    messages: list[Message] = Field(min_length=1, max_length=10_000)
+    messages: list[Message] = Field(min_length=1, max_length=10_000, fail_fast=True)
     stream: bool | None = False
     stream_options: StreamOptions | None = None
     user: str | None = None

@@ -13,6 +13,7 @@ from selfmod.server.errors import HttpError, explain
 from selfmod.server.hub import Hub
 
 MAX_BODY_BYTES = 16_000_000
+MAX_VALUES = 200_000  # Each costs far more to parse than its bytes, and all agents wait meanwhile.
 BODY_SECONDS = 60
 
 _ALWAYS = [(b"x-content-type-options", b"nosniff"), (b"cache-control", b"no-store")]
@@ -47,6 +48,8 @@ class Guard:
         try:
             self._admit(scope, headers, role)
             body = await _read(receive, headers, _limit(scope["path"]))
+            if len(body) > MAX_HOOK_BYTES and sum(map(body.count, (b"{", b"[", b","))) > MAX_VALUES:
+                raise HttpError(413, "too_large", f"The body of a request may hold {MAX_VALUES:,} values.")
             if self._hub.closing:
                 raise HttpError(503, "stopping", "The server is stopping. Send this again once it is back.")
             admitted = True

@@ -44,7 +44,9 @@ class Thread:
         return conversation_for(self.role, f"v1-{secrets.token_hex(8)}"), task
 
     def answered(self, run: Run, text: str) -> None:
-        self.records.marks.change(self._mark([*self.messages, ("assistant", text)]), lambda _: run.id)
+        """Two clients with one history cannot be told apart, so from then on that history leads to neither."""
+        mark = self._mark([*self.messages, ("assistant", text)])
+        self.records.marks.change(mark, lambda other: "ambiguous" if other else run.id)
 
     def _mark(self, messages: list[tuple[str, str]]) -> str:
         return f"chat {digest(self.role, self.user, [(role, text.strip()) for role, text in messages])}"
