@@ -10,7 +10,13 @@ from selfmod.server.auth import Tokens, load_tokens, names_loopback
 from selfmod.testing import call
 from tests.support.served import CHAT, OWNER, bearer, frames
 
-PUBLIC = {"GET /health", "POST /hooks/{agent}/{path:path}"}
+PUBLIC = {
+    "GET /health",
+    "GET /",
+    "GET /console",
+    "GET /console/{path:path}",
+    "POST /hooks/{agent}/{path:path}",
+}
 FOR_CHAT = {
     "POST /api/agents/{agent}/tasks",
     "POST /v1/chat/completions",

@@ -30,7 +30,7 @@ def serve(
         int, typer.Option(min=0, max=86_400, help="The seconds that runs get to finish when it is stopped.")
     ] = 30,
 ) -> None:
-    """Keep agents up, with their triggers and an HTTP API."""
+    """Keep agents up, with their triggers, an HTTP API and a web console."""
     import asyncio
     import logging
 
@@ -46,6 +46,7 @@ def serve(
     async def main() -> None:
         runtime, home = AgentRuntime(), default_home()
         tokens = load_tokens(home)
+        folders = [path.absolute() for path in map(user_path, paths or []) if path.is_dir()]
         with listen(host, port) as listener, stop_signals() as (stop, hurry):
             async with runtime:
                 for process in _processes(paths or [], agent):
@@ -54,11 +55,16 @@ def serve(
                     except SelfmodError as error:
                         warn(f"{process.name} was not started: {error}")
                         await process.stop()
-                if not (count := len(runtime.list_processes())):
+                # An empty folder is a fresh start: the console creates its first agent.
+                fresh = len(folders) == len(paths or []) > 0 and not any(
+                    any(f.glob("*.agent")) for f in folders
+                )
+                if not (count := len(runtime.list_processes())) and not fresh:
                     raise SelfmodError("No agent could be started.")
-                async with serving(runtime, home, tokens, listener, drain, hurry):
+                async with serving(runtime, home, tokens, listener, drain, hurry, folders):
                     for role, place in tokens.places.items():
                         note(f"The {role} token is in {place}.")
+                    note(f"The console is at {address_of(listener)}/console/. Sign in with the owner token.")
                     if not is_local(listener):
                         warn(
                             "Other machines can reach this address, and there is no TLS. Put a proxy in front."

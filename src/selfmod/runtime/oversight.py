@@ -1,5 +1,7 @@
 """How an owner looks at an agent, and decides about its changes."""
 
+from collections.abc import Collection
+
 from selfmod.core.approvals import Approval
 from selfmod.core.entries import Entry
 from selfmod.core.errors import ConfigError
@@ -22,9 +24,13 @@ class Oversight(Lifecycle):
         with self._view() as kit:
             return {"name": self.name, "state": self.state} | status_of(kit, self.options.get("model"))
 
-    def tools(self) -> list[ToolInfo]:
+    def tools(self, only: Collection[str] | None = None) -> list[ToolInfo]:
         with self._view() as kit:
-            return describe(kit)
+            return describe(kit, only)
+
+    def tool_names(self) -> list[str]:
+        with self._view() as kit:
+            return list(kit.catalog().sources)
 
     def log(self, limit: int | None = None) -> list[Generation]:
         """The generations, oldest first."""

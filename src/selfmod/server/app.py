@@ -6,8 +6,20 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from selfmod.server import completions, health, hooks
-from selfmod.server.api import agents, approvals, events, history, memories, prompts, runs, tasks, tools
+from selfmod.server import completions, health, hooks, pages
+from selfmod.server.api import (
+    agents,
+    approvals,
+    conversations,
+    events,
+    history,
+    memories,
+    prompts,
+    runs,
+    settings,
+    tasks,
+    tools,
+)
 from selfmod.server.auth import Tokens, may
 from selfmod.server.errors import ErrorBody, explain
 from selfmod.server.guard import Guard
@@ -26,9 +38,21 @@ def build_app(hub: Hub, tokens: Tokens, local: bool) -> FastAPI:
         exception_handlers={HTTPException: _refuse, RequestValidationError: _refuse},
         generate_unique_id_function=lambda route: route.name,
     )
-    for module in (hooks, health, completions):
+    for module in (hooks, health, completions, pages):
         app.include_router(module.router)
-    for module in (agents, tasks, runs, history, tools, prompts, memories, approvals, events):
+    for module in (
+        agents,
+        settings,
+        tasks,
+        runs,
+        conversations,
+        history,
+        tools,
+        prompts,
+        memories,
+        approvals,
+        events,
+    ):
         app.include_router(module.router, prefix="/api")
     aliases = hooks.bare_paths(hub.runtime.list_processes())
     app.add_middleware(Guard, hub=hub, tokens=tokens, aliases=aliases, local=local)

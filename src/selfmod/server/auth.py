@@ -20,7 +20,7 @@ _SOURCES: dict[Role, tuple[str, str]] = {
     "chat": ("SELFMOD_CHAT_TOKEN", "chat-token"),
 }
 _TOKEN = re.compile(r"[!-~]{16,1000}")
-_FOR_ANYONE = re.compile(r"(GET|HEAD) /health|POST /hooks/.+")
+_FOR_ANYONE = re.compile(r"(GET|HEAD) /health|GET /(console(/.*)?)?|POST /hooks/.+")
 _FOR_CHAT = re.compile(r"POST /api/agents/[^/]+/tasks|POST /v1/chat/completions|GET /v1/models(/[^/]+)?")
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9.]+))(?::[0-9]{1,5})?")
 

@@ -78,6 +78,11 @@ class Feed:
         finally:
             self.readers.discard(reader)
 
+    def agents_changed(self) -> None:
+        """For a start, a restart or a suspension, which may write nothing to the store."""
+        self._attach()
+        self._tell(None, frame("agents"))
+
     def end_streams(self) -> None:
         self._ended = True
         self._poller.cancel()

@@ -11,7 +11,7 @@ from selfmod.runtime.process import AgentProcess
 from selfmod.server.errors import explain, not_found
 from selfmod.server.hub import TheHub, TheRole
 
-RESERVED = ("api", "v1", "hooks", "health", "metrics")
+RESERVED = ("api", "v1", "hooks", "health", "metrics", "console")
 
 router = APIRouter(tags=["webhooks"])
 

@@ -1,5 +1,7 @@
 """What the routes share, and how a handler asks for it."""
 
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -10,15 +12,17 @@ from selfmod.runtime.runtime import AgentRuntime
 from selfmod.server.auth import Role
 from selfmod.server.errors import looking_up
 from selfmod.server.feed import Feed
+from selfmod.server.manifests import Manifests
 from selfmod.server.metrics import Metrics
 from selfmod.store import Records, Store
 
 
 class Hub:
-    def __init__(self, runtime: AgentRuntime, store: Store) -> None:
+    def __init__(self, runtime: AgentRuntime, store: Store, folders: Sequence[Path] = ()) -> None:
         self.runtime = runtime
         self.metrics = Metrics(lambda: len(runtime.list_processes()), lambda: len(self.feed.readers))
         self.feed: Feed = Feed(runtime, store, self.metrics.count)
+        self.manifests = Manifests(runtime, store, folders, self.feed.agents_changed)
         self.closing = False
         self._store = store
 

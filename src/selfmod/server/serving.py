@@ -5,7 +5,7 @@ import errno
 import ipaddress
 import signal
 import socket
-from collections.abc import AsyncIterator, Generator, Iterator
+from collections.abc import AsyncIterator, Generator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 
@@ -78,11 +78,15 @@ async def serving(
     listener: socket.socket,
     drain: float = 0,
     hurry: asyncio.Event | None = None,
+    folders: Sequence[Path] = (),
 ) -> AsyncIterator[Hub]:
-    """Serve a runtime that has started, and stop it on leaving. `hurry` cuts the drain short."""
+    """Serve a runtime that has started, and stop it on leaving. `hurry` cuts the drain short.
+
+    New agents' manifests go into the first of `folders`.
+    """
     host = Host.join(home)
     try:
-        hub = Hub(runtime, host.store)
+        hub = Hub(runtime, host.store, folders)
         config = uvicorn.Config(
             build_app(hub, tokens, is_local(listener)),
             lifespan="off",

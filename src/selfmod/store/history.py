@@ -68,6 +68,13 @@ class History:
         """The newest `limit` generations, or all of them, oldest first."""
         return self._select(generations.c.generation > (0 if limit is None else max(0, self.head() - limit)))
 
+    def between(self, first: int, last: int) -> list[Generation]:
+        """Oldest first, with both ends."""
+        return self._select(generations.c.generation.between(first, last))
+
+    def made_in(self, runs: Collection[str]) -> list[Generation]:
+        return self._select(generations.c.run.in_(runs))
+
     def made_by(self, run: str, call: str, after: int) -> Generation | None:
         found = self._select(
             generations.c.generation > after, generations.c.run == run, generations.c.call == call

@@ -158,6 +158,26 @@ class Runs:
                 )
             ]
 
+    def in_conversation(self, user: str, conversation: str, limit: int) -> list[Run]:
+        """Newest first."""
+        query = _SELECT.where(runs.c.user == user, runs.c.conversation == conversation)
+        with self._database.transaction() as connection:
+            rows = connection.execute(
+                query.order_by(runs.c.position.desc()).limit(limit), {"agent": self._agent}
+            )
+            return list(map(_run, rows))
+
+    def openers(self, user: str, limit: int) -> list[Run]:
+        """The first task of each of a user's conversations, for the latest conversation first."""
+        first, last = func.min(runs.c.position).label("first"), func.max(runs.c.position).label("last")
+        tasks = select(first, last).where(
+            runs.c.agent == self._agent, runs.c.user == user, runs.c.kind == "task"
+        )
+        ends = tasks.group_by(runs.c.conversation).order_by(last.desc()).limit(limit).subquery()
+        query = _SELECT.join(ends, runs.c.position == ends.c.first).order_by(ends.c.last.desc())
+        with self._database.transaction() as connection:
+            return list(map(_run, connection.execute(query, {"agent": self._agent})))
+
     def users(self) -> list[str]:
         with self._database.transaction() as connection:
             return list(

@@ -1,5 +1,6 @@
 """How far each tool can be trusted, and whether it is switched on."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
@@ -40,10 +41,14 @@ def switched_on(kit: Kit) -> list[Bundle]:
     return [bundle for name in catalog.sources if not _why_off(kit, bundle := catalog.bundle(name), off)]
 
 
-def describe(kit: Kit) -> list[ToolInfo]:
+def describe(kit: Kit, only: Collection[str] | None = None) -> list[ToolInfo]:
     catalog, off = kit.catalog(), kit.records.versions.switched_off()
-    infos = [_info(kit, catalog.bundle(name), off) for name in catalog.sources]
+    infos = [
+        _info(kit, catalog.bundle(name), off) for name in catalog.sources if only is None or name in only
+    ]
     for name, source in catalog.shadowed.items():
+        if only is not None and name not in only:
+            continue
         file, reason = read_tool(name, source), "a tool of the owner's has its name"
         infos.append(
             ToolInfo(

@@ -73,15 +73,17 @@ async def get_agent(process: Process) -> AgentStatus:
 
 
 @router.post("/{agent}/suspend")
-async def suspend_agent(process: Process) -> AgentStatus:
+async def suspend_agent(process: Process, hub: TheHub) -> AgentStatus:
     """Hold every run at the end of its step, until `resume` or a restart. Events are still stored."""
     await process.suspend()
+    hub.feed.agents_changed()
     return _status(process)
 
 
 @router.post("/{agent}/resume")
-async def resume_agent(process: Process) -> AgentStatus:
+async def resume_agent(process: Process, hub: TheHub) -> AgentStatus:
     await process.resume()
+    hub.feed.agents_changed()
     return _status(process)
 
 

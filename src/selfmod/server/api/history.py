@@ -30,10 +30,11 @@ async def list_generations(
     process: Process, hub: TheHub, cursor: Cursor = 0, limit: Limit = 50
 ) -> Page[Generation]:
     """Newest first. The cursor is a generation's number, so new ones do not shift the pages."""
-    head = hub.records(process).history.head()
+    history = hub.records(process).history
+    head = history.head()
     first = min(cursor or head, head)
     after = max(first - limit, 0)
-    return Page([process.generation(number) for number in range(first, after, -1)], after or None)
+    return Page(history.between(after + 1, first)[::-1], after or None)
 
 
 @router.get("/generations/{number}")

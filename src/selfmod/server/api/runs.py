@@ -2,10 +2,10 @@
 
 from collections.abc import AsyncGenerator
 from dataclasses import asdict, dataclass
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
-from fastapi import APIRouter, Depends
+from fastapi import APIRouter, Depends, Query
 
 from selfmod.core.entries import Entry
 from selfmod.core.events import Finished, Started
@@ -48,6 +48,16 @@ async def list_runs(
     return Page([brief(run) for run in found.items], found.next)
 
 
+@router.get("/spending")
+async def get_spending(
+    process: Process, hub: TheHub, days: Annotated[int, Query(ge=1, le=366)] = 30
+) -> dict[str, dict[str, float]]:
+    """The budget's counters on each of the last UTC days, oldest first."""
+    today, spending = datetime.now(UTC).date(), hub.records(process).spending
+    dates = [(today - timedelta(back)).isoformat() for back in reversed(range(days))]
+    return {day: spending.on(day) for day in dates}
+
+
 @router.get("/set-aside")
 async def list_set_aside(process: Process, cursor: Cursor = 0, limit: Limit = 50) -> Page[Run]:
     """The events that kept failing or met a limit, newest first."""
@@ -65,7 +75,7 @@ async def get_journal(
     process: Process, run: TheRun, cursor: Cursor = 0, limit: Limit = 200
 ) -> Page[JournalEntry]:
     found = page(process.journal(run.id), cursor, limit)
-    return Page([_entry(entry) for entry in found.items], found.next)
+    return Page([journal_entry(entry) for entry in found.items], found.next)
 
 
 @router.get("/runs/{run_id}/events", response_class=EventStream)
@@ -111,7 +121,7 @@ async def retry_run(process: Process, run: TheRun) -> Run:
         return process.retry(run.id)
 
 
-def _entry(entry: Entry) -> JournalEntry:
+def journal_entry(entry: Entry) -> JournalEntry:
     body = asdict(entry.body)
     body.pop("native", None)
     return JournalEntry(entry.id, KINDS[type(entry.body)], entry.generation, entry.time, body)

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 from fastapi import APIRouter
 
+from selfmod.core.examples import Example
 from selfmod.core.messages import Json
 from selfmod.core.names import DEFAULT_USER
 from selfmod.core.text import did_you_mean, well_formed
+from selfmod.core.toolfile import read_tool
 from selfmod.server.errors import not_found
 from selfmod.server.hub import Process
 from selfmod.server.shapes import Body, Cursor, Label, Limit, Page, page
@@ -26,17 +28,36 @@ class Result:
     text: str
 
 
+@dataclass(frozen=True)
+class Tests:
+    examples: tuple[Example, ...]
+    owners_checks: list[dict[str, Json]]
+
+
 @router.get("")
-async def list_tools(process: Process, cursor: Cursor = 0, limit: Limit = 50) -> Page[ToolInfo]:
-    return page(process.tools(), cursor, limit)
+async def list_tools(
+    process: Process, query: str = "", cursor: Cursor = 0, limit: Limit = 50
+) -> Page[ToolInfo]:
+    """With `query`, those whose name holds it."""
+    found = page([name for name in process.tool_names() if query.lower() in name.lower()], cursor, limit)
+    return Page(process.tools(found.items), found.next)
 
 
 @router.get("/{tool}")
 async def get_tool(process: Process, tool: str) -> ToolInfo:
-    tools = process.tools()
-    if found := next((each for each in tools if each.name == tool), None):
-        return found
-    raise not_found(f"{process.name} has no tool named {tool}.{did_you_mean(tool, (t.name for t in tools))}")
+    if found := process.tools([tool]):
+        return found[0]
+    raise not_found(f"{process.name} has no tool named {tool}.{did_you_mean(tool, process.tool_names())}")
+
+
+@router.get("/{tool}/tests")
+async def get_tests(process: Process, tool: str) -> Tests:
+    """Its doctests, and the owner's checks."""
+    source, checks = (await get_tool(process, tool)).source, process.config.checks.get(tool, ())
+    return Tests(
+        read_tool(tool, source).examples if source else (),
+        [check.model_dump(exclude_unset=True) for check in checks],
+    )
 
 
 @router.post("/{tool}/call")
