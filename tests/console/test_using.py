@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 from tests.console.browsing import sign_in
 from tests.console.scenes import MANIFEST, adding_an_entry, asking_for_a_host, calling, writing_a_tool
+from tests.support.agents import ADD
 from tests.support.provider import SPECS, Turn
 from tests.support.served import CHAT
 
@@ -59,7 +60,7 @@ def test_a_tool_appears_is_tried_and_is_rolled_back(console):
     press(page, "Roll back")
     expect(page.get_by_role("article", name="Generation 2")).to_contain_text("removed")
     assert console.served.client.get(f"{API}/tools").json()["items"] == []
-    press(page, "Revert…")
+    press(page.get_by_role("article", name="Generation 2"), "Revert…")
     press(page, "Revert")
     expect(page.get_by_role("article", name="Generation 3")).to_contain_text("def growth")
 
@@ -92,6 +93,19 @@ def test_a_change_is_rejected_in_the_chat_and_another_approved(console):
     expect(page.get_by_text("Nothing waits for you")).to_be_visible()
     go(page, "Tools")
     expect(page.get_by_role("link", name="fetch")).to_be_visible()
+
+
+def test_an_irreversible_call_shows_its_exact_arguments(console):
+    page, client = console.page, console.served.client
+    console.manifest.write_text(MANIFEST + "budget: {tool_costs: {add: {irreversible: true}}}\n")
+    client.patch(
+        f"{API}/settings", json={"digest": client.get(f"{API}/settings").json()["digest"], "values": {}}
+    )
+    console.open("#/analyst/chat")
+    say(console, "Add.", calling("create_tool", python_code=ADD), calling("add", a=2**63 + 1, b=0), "Added.")
+    expect(page.get_by_role("article")).to_contain_text(str(2**63 + 1))
+    press(page, "Approve")
+    expect(page.get_by_role("log")).to_contain_text("Added.")
 
 
 def test_entries_meet_the_rate_limit_and_are_edited(console):

@@ -8,9 +8,14 @@ from difflib import SequenceMatcher
 
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap
-from ruamel.yaml.error import YAMLError
-from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString, ScalarString
-from ruamel.yaml.tokens import ScalarToken
+from ruamel.yaml.error import CommentMark, YAMLError
+from ruamel.yaml.scalarstring import (
+    DoubleQuotedScalarString,
+    FoldedScalarString,
+    LiteralScalarString,
+    ScalarString,
+)
+from ruamel.yaml.tokens import CommentToken, ScalarToken
 
 from selfmod.core.errors import ConfigError
 from selfmod.core.messages import Json
@@ -50,7 +55,8 @@ def rewritten(text: str, changes: Mapping[str, Value]) -> str:
             node, plain = node[section], plain[section]
         else:
             if value is not None or name in node:
-                node[name], plain[name] = _scalar(value, node.get(name)), value
+                _assign(node, name, _scalar(value, node.get(name)))
+                plain[name] = value
     after = _dumped(yaml, document)
     for result in (_merged(source, before, after), after):
         if _means(result, wanted) and _comments(source) <= _comments(result):
@@ -75,6 +81,27 @@ def _dumped(yaml: YAML, document: Json) -> str:
     return stream.getvalue()
 
 
+def _assign(node: CommentedMap, name: str, new: Json) -> None:
+    """ruamel keeps the comment on a block's first line with the block, and any other with the key."""
+    old, node[name] = node.get(name), new
+    blocks: Json = (LiteralScalarString, FoldedScalarString)
+    slots = node.ca.items.get(name) or [None] * 4
+    if not isinstance(old, blocks) and not isinstance(new, blocks):
+        return
+    after = " " * slots[2].column + slots[2].value if slots[2] else ""
+    if isinstance(old, blocks):
+        beside = getattr(old, "comment", None) or ""
+    else:
+        beside, _, after = after.lstrip(" ").partition("\n")
+        beside = beside and f"  {beside}"
+    if isinstance(new, blocks):
+        new.comment, slots[3] = beside or None, [beside] if beside else None
+    elif beside or after:
+        after = f"{beside.strip()}\n{after}"
+    slots[2] = CommentToken(after, CommentMark(0)) if after else None
+    node.ca.items[name] = slots
+
+
 def _scalar(value: Value, old: Json) -> Json:
     """Text keeps the quoting that the key had, where that can hold it."""
     if not isinstance(value, str):
@@ -87,10 +114,7 @@ def _scalar(value: Value, old: Json) -> Json:
     ):
         return DoubleQuotedScalarString(value)
     if "\n" in value:
-        literal = LiteralScalarString(value)
-        if comment := getattr(old, "comment", None):
-            literal.comment = comment
-        return literal
+        return LiteralScalarString(value)
     return type(old)(value) if isinstance(old, ScalarString) else value
 
 

@@ -26,6 +26,12 @@ export function at(...parts) {
   return `/agents/${parts.map(encodeURIComponent).join("/")}${query}`;
 }
 
+/** JSON in which a long integer, such as an id among a call's arguments, is written back with all its digits. */
+export function parseExactly(text) {
+  const rounded = (value) => Number.isInteger(value) && !Number.isSafeInteger(value);
+  return JSON.parse(text, (_, value, context) => (rounded(value) && JSON.rawJSON ? JSON.rawJSON(context.source) : value));
+}
+
 export async function request(method, path, body, bearer = token()) {
   const headers = { Authorization: `Bearer ${bearer}`, "Content-Type": "application/json" };
   let response;
@@ -34,7 +40,8 @@ export async function request(method, path, body, bearer = token()) {
   } catch {
     throw Object.assign(new Error("The server does not answer. Check that selfmod serve is running."), { status: 0 });
   }
-  const data = await response.json().catch(() => null);
+  const parse = (text) => (text.includes('"arguments":{') ? parseExactly(text) : JSON.parse(text));
+  const data = await response.text().then(parse).catch(() => null);
   if (response.status === 401 && token()) signOut();
   if (method !== "GET") tell({ type: "stored" });
   if (response.ok) return data;

@@ -38,6 +38,7 @@ function Agent({ agent }) {
       <div class="row"><h2 class="grow"><a href=${link(name, "chat")}>${name}</a></h2><${Badge} is=${agent.state} /></div>
       <p class="meta">
         <span>${agent.model}</span><span>${agent.execution_mode} mode</span>
+        ${agent.unfinished_count > 0 && html`<span>${count(agent.unfinished_count)} unfinished</span>`}
         ${agent.parent && html`<span>spawned by ${agent.parent}</span>`}
       </p>
     </div>
@@ -52,7 +53,7 @@ function Agent({ agent }) {
     <div class="row last">
       <a class="button" href=${link(name, "chat")}>Chat</a>
       <a class="button" href=${link(name, "settings")}>Settings</a>
-      <span class="grow muted">${agent.unfinished_count > 0 && `${count(agent.unfinished_count)} unfinished`}</span>
+      <span class="grow" />
       <button class="quiet" disabled=${action.busy} onClick=${() => action.run(() => post(at(name, verb)))}>${label}</button>
     </div>
   </article>`;

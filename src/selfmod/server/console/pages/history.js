@@ -21,14 +21,14 @@ function RollBack({ agent, to, label }) {
 }
 
 function Generation({ agent, change, newest, opened }) {
-  const [chosen, setChosen] = useState();
-  const [open, number] = [chosen ?? opened, change.generation];
+  const [open, setOpen] = useState(opened); // Only at first, so a newer generation does not close one that is being read.
+  const number = change.generation;
   const revert = (fields) => undo(agent, at(agent, "generations", number, "revert"), fields);
   return html`<li class=${open ? "open" : ""}>
     <span class="node">${number}</span>
     <article class="card stack" aria-label=${`Generation ${number}`}>
       <div>
-        <h2><button class="opener" aria-expanded=${open} onClick=${() => setChosen(!open)}>${visible(change.reason || "No reason was given")}</button></h2>
+        <h2><button class="opener" aria-expanded=${open} onClick=${() => setOpen(!open)}>${visible(change.reason || "No reason was given")}</button></h2>
         <p class="meta">
           ${change.kind !== "change" && html`<${Badge} is=${change.kind} />`}
           ${change.sources.length > 0 && html`<${Badge} is="untrusted" />`}

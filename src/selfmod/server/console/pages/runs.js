@@ -20,7 +20,7 @@ function Chart({ agent }) {
       <div class="segments" role="group" aria-label="Measure">${Object.entries(MEASURES).map(([key, [label]]) => html`
         <button aria-pressed=${key === measure} onClick=${() => setMeasure(key)}>${label}</button>`)}</div>
     </div>
-    <small>${format(most)}</small>
+    <small>Busiest day: ${format(most)}</small>
     <div class="chart" role="img" aria-label=${`${name} by day. ${told.join("; ") || "None."}`}>
       ${days.map(([day, value]) => html`<div title=${`${day}: ${format(value)}`}><i style=${{ height: `${most && (100 * value) / most}%` }} /></div>`)}
     </div>

@@ -1,4 +1,4 @@
-import { at, post, useData } from "../api.js";
+import { at, parseExactly, post, useData } from "../api.js";
 import { Authority } from "../parts/change.js";
 import { Code } from "../parts/code.js";
 import { Badge, Empty, Heading, Loaded, Problem, Stat, Table, count, useAction, usePages, visible } from "../parts/common.js";
@@ -14,7 +14,7 @@ function valueOf(name, schema, text) {
   const kinds = [schema, ...(schema.anyOf ?? [])].flatMap((each) => each.type ?? []);
   if (kinds.includes("string") && kinds.every((kind) => ["string", "null"].includes(kind))) return text;
   try {
-    return JSON.parse(text);
+    return parseExactly(text);
   } catch {
     if (!kinds.length || kinds.includes("string")) return text;
     throw new Error(`${name} must be JSON, such as 3, true, [1, 2] or {"a": 1}.`);
@@ -69,12 +69,12 @@ function Tool({ agent, name }) {
     <${Loaded} from=${found}>${(tool) => html`
       ${tool.off && html`<p class="notice bad prose">Switched off: ${visible(tool.off)}</p>`}
       <div class="card figures">
-        <${Stat} label="Author" value=${tool.author} /><${Stat} label="Calls" value=${count(tool.calls)} />
+        <${Stat} label="Author" value=${tool.author} /><${Stat} label="Calls of this version" value=${count(tool.calls)} />
         <${Stat} label="Failures" value=${count(tool.failures)} />
         <${Stat} label="Mean time" value=${tool.mean_ms === null ? "–" : `${count(tool.mean_ms)} ms`} />
       </div>
       <${Authority} title="It may" needs=${tool.needs} tone="" />
-      <div class="columns">
+      <div class="columns uneven">
         <section class="stack">
           <h2>Source</h2><${Code} language="python" text=${tool.source || "# A Python function of the owner's."} />
           <h2>Tests</h2><${Tests} agent=${agent} name=${name} />

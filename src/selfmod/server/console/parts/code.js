@@ -1,4 +1,5 @@
 // Source code and diffs, highlighted.
+import { parseExactly } from "../api.js";
 import { html, useState } from "../view.js";
 import { count, visible } from "./common.js";
 
@@ -40,7 +41,7 @@ function highlighted(text, language) {
 /** As JSON with an indent, if it is JSON. */
 export function pretty(text) {
   try {
-    return JSON.stringify(JSON.parse(text), null, 2);
+    return JSON.stringify(parseExactly(text), null, 2);
   } catch {
     return text;
   }
