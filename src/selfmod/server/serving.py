@@ -16,6 +16,7 @@ from selfmod.runtime.host import Host
 from selfmod.runtime.runtime import AgentRuntime
 from selfmod.server.app import build_app
 from selfmod.server.auth import Tokens
+from selfmod.server.connections import Connection
 from selfmod.server.hub import Hub
 
 LAST_WORDS_SECONDS = 2
@@ -90,6 +91,7 @@ async def serving(
         config = uvicorn.Config(
             build_app(hub, tokens, is_local(listener)),
             lifespan="off",
+            http=Connection,
             ws="none",
             log_config=None,
             access_log=False,

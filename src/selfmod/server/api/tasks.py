@@ -2,12 +2,13 @@
 
 import secrets
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Response
 from pydantic import Field
 
+from selfmod.core.errors import SelfmodError
 from selfmod.core.events import Event, Finished, Retrying, Started, Text
 from selfmod.core.names import DEFAULT_USER
 from selfmod.core.runs import Run
@@ -76,11 +77,12 @@ async def _respond(
     if work.mode == "stream":
         return EventStream(_frames(started, events, role), role)
     async with aclosing(events):
-        if work.mode == "queue":
-            response.status_code = 202
-            return shown(started.run, role)
-        (run,) = [event.run async for event in events if isinstance(event, Finished)]
-    return shown(run, role)
+        if work.mode == "wait":
+            with suppress(SelfmodError):  # The run will go on, and an error would invite a second one.
+                (run,) = [event.run async for event in events if isinstance(event, Finished)]
+                return shown(run, role)
+    response.status_code = 202
+    return shown(started.run, role)
 
 
 async def _frames(

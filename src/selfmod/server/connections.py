@@ -1,0 +1,33 @@
+"""Hangs up on a client that does not send a request, which uvicorn would wait for without end."""
+
+import asyncio
+
+from uvicorn.protocols.http.h11_impl import H11Protocol
+
+HEADER_SECONDS: float = 20
+
+
+class Connection(H11Protocol):
+    _silence: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._await_request()
+
+    def on_response_complete(self) -> None:
+        super().on_response_complete()
+        self._await_request()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self._silence:
+            self._silence.cancel()
+        super().connection_lost(exc)
+
+    def _await_request(self) -> None:
+        if self._silence:
+            self._silence.cancel()
+        self._silence = self.loop.call_later(HEADER_SECONDS, self._close_if_idle)
+
+    def _close_if_idle(self) -> None:
+        if self.cycle is None or self.cycle.response_complete:
+            self.transport.close()
