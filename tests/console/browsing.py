@@ -25,3 +25,11 @@ def sign_in(page, url, token=OWNER):
     page.goto(url)
     page.get_by_label("Owner token").fill(token)
     page.keyboard.press("Enter")
+
+
+def press(scope, name):
+    scope.get_by_role("button", name=name, exact=True).click()
+
+
+def go(page, name):
+    page.get_by_role("navigation").get_by_role("link", name=name).click()

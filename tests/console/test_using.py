@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.console.browsing import sign_in
+from tests.console.browsing import go, press, sign_in
 from tests.console.scenes import MANIFEST, adding_an_entry, asking_for_a_host, calling, writing_a_tool
 from tests.support.agents import ADD
 from tests.support.provider import SPECS, Turn
@@ -18,14 +18,6 @@ def say(console, text, *turns):
     console.script += turns
     console.page.get_by_label("Message").fill(text)
     console.page.keyboard.press("Enter")
-
-
-def press(scope, name):
-    scope.get_by_role("button", name=name, exact=True).click()
-
-
-def go(page, name):
-    page.get_by_role("navigation").get_by_role("link", name=name).click()
 
 
 def test_only_the_owner_token_signs_in(console):

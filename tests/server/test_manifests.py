@@ -59,6 +59,11 @@ def test_only_the_edited_lines_change(changes, old, new, ending):
     assert rewritten(TEXT.replace("\n", ending), changes) == TEXT.replace(old, new).replace("\n", ending)
 
 
+def test_a_byte_order_mark_outlives_an_edit_of_the_first_line():
+    text = "\ufeffinstructions: a # Why.\r\nname: b\r\n"
+    assert rewritten(text, {"instructions": "z"}) == text.replace(": a", ": z")
+
+
 @pytest.mark.parametrize("text", ["One line", "a: b # c", " x\n\ty\n\n", "é\x1b\u2028", "no", "1", "", None])
 def test_any_text_survives_and_so_do_the_comments(text):
     result = rewritten(TEXT, {"instructions": text, "open_mode.max_custom_tools": None})
@@ -115,6 +120,20 @@ async def test_an_agent_that_cannot_restart_is_put_back(api):
         api.file.read_text() == broken
         and (await api.get(api.url + "/api/agents/b")).json()["state"] == "running"
     )
+
+
+async def test_putting_back_spares_what_the_owner_saved_meanwhile(api, monkeypatch):
+    process, theirs = api.hub.process("b"), TEXT + "tools: [missing.py]\n"
+    stop = process.stop
+
+    async def save_while_it_drains(drain=0):
+        api.file.write_text(theirs)
+        await stop(drain)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(process, "stop", save_while_it_drains)
+        assert (await edit(api, {"approval": "always"})).status_code == 400
+    assert api.file.read_text() == theirs and process.state == "running"
 
 
 async def test_an_agent_with_no_manifest_is_read_only(serve):

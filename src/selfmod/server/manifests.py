@@ -77,15 +77,18 @@ class Manifests:
                 raise Conflict(f"{name} has no manifest of its own, so its settings cannot be edited here.")
             if digest(text := read(file)) != read_at:
                 raise Conflict(f"{file.name} has changed since you read it. Read it again.")
-            _write(file, _checked(file, name, text, changes))
+            _write(file, edited := _checked(file, name, text, changes))
             held = old.state == "suspended"
             await old.stop(DRAIN_SECONDS)  # It is still listed meanwhile, so events are still stored.
             await self._runtime.remove_process(name)
             try:
                 return await self._start(AgentProcess.from_manifest(file, home=old.home), held)
             except SelfmodError:
-                await self._start(old, held)
-                _write(file, text)
+                try:
+                    if read(file) == edited:  # Its owner may have saved it while the runs drained.
+                        _write(file, text)
+                finally:
+                    await self._start(old, held)
                 raise
 
     async def _start(self, process: AgentProcess, held: bool = False) -> AgentProcess:

@@ -21,6 +21,7 @@ from selfmod.core.errors import ConfigError
 from selfmod.core.messages import Json
 from selfmod.server.settings import Value
 
+_BOM = "\ufeff"
 _UNREADABLE = (YAMLError, RecursionError, ValueError, KeyError, TypeError, AttributeError)
 
 
@@ -39,7 +40,8 @@ def keys_of(text: str) -> dict[str, Json]:
 
 def rewritten(text: str, changes: Mapping[str, Value]) -> str:
     """None leaves a key blank, which means its default. To remove the key would take its comments along."""
-    source = text.replace("\r\n", "\n")
+    mark = _BOM if text.startswith(_BOM) else ""
+    source = text.removeprefix(mark).replace("\r\n", "\n")
     yaml = _styled_like(source)
     document, wanted = yaml.load(source), keys_of(source)
     before = _dumped(yaml, yaml.load(source))
@@ -60,7 +62,7 @@ def rewritten(text: str, changes: Mapping[str, Value]) -> str:
     after = _dumped(yaml, document)
     for result in (_merged(source, before, after), after):
         if _means(result, wanted) and _comments(source) <= _comments(result):
-            return result.replace("\n", "\r\n") if "\r\n" in text else result
+            return mark + (result.replace("\n", "\r\n") if "\r\n" in text else result)
     raise ConfigError("This change would disturb other parts of the manifest. Make it in an editor.")
 
 

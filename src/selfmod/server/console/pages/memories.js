@@ -32,7 +32,7 @@ export default function Memories({ agent, rest: [user = "default"] }) {
       <${UserPicker} agent=${agent} user=${user} onChange=${(name) => (location.hash = link(agent, "memories", name))} />
     <//>
     <${Loaded} from=${found}>${({ items, next }) => html`
-      ${!items.length && html`<${Empty} title=${query ? "No memory matches" : "No memories for this user"}>
+      ${!items.length && html`<${Empty} title=${cursor ? "No more memories" : query ? "No memory matches" : "No memories for this user"}>
         Each user has their own. Ask the agent to remember something, or choose another user.
       <//>`}
       ${items.map((memory) => html`<${Memory} key=${memory.id} agent=${agent} user=${user} memory=${memory} onGone=${found.reload} />`)}

@@ -122,6 +122,7 @@ export function Confirm({ label, kind = "", ...dialog }) {
 export function usePages(key = "") {
   const [state, setState] = useState({ key, trail: [] });
   const trail = state.key === key ? state.trail : [];
+  useLayoutEffect(() => setState({ key, trail: [] }), [key]); // Or a cleared search would return to the old page.
   const go = (to) => () => {
     setState({ key, trail: to });
     document.querySelector("main").scrollTo(0, 0);
