@@ -7,6 +7,7 @@ import select
 import signal
 import subprocess
 import sys
+import termios
 import time
 from contextlib import contextmanager
 
@@ -134,3 +135,20 @@ def test_the_answer_to_a_sparks_report_is_printed():
     with Provider(turn) as provider:
         done = selfmod("chat", "--model", SPECS["chat"], env=provider.env, input="Delegate\n")
     assert done.stdout == "Started\nIt found seven\n"
+
+
+def test_ctrl_d_is_not_lost_while_the_prompt_is_away():
+    with Provider([]) as provider, chat(provider) as terminal:
+        terminal.expect(">")
+        printing = termios.tcgetattr(terminal.fd)
+        printing[3] |= termios.ICANON  # As while a line is printed above the prompt.
+        raw = termios.tcgetattr(terminal.fd)
+        termios.tcsetattr(terminal.fd, termios.TCSANOW, printing)
+        terminal.type("\x04")
+        time.sleep(0.2)
+        termios.tcsetattr(terminal.fd, termios.TCSANOW, raw)
+        deadline = time.monotonic() + 30
+        while termios.tcgetattr(terminal.fd)[6][termios.VEOF] != b"\x04":  # It is put back on leaving.
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+        assert raw[6][termios.VEOF] != b"\x04"

@@ -1,6 +1,7 @@
 """Where the chat's lines come from: a terminal, or a pipe."""
 
 import asyncio
+import os
 import sys
 import termios
 import threading
@@ -36,17 +37,18 @@ class Keyboard:
         )
 
     async def lines(self) -> AsyncGenerator[str, None]:
-        while True:
-            print(flush=True)
-            try:
-                # Raw, because what is printed has been made safe already, and its colours are ours.
-                with patch_stdout(raw=True):
-                    line = await self._session.prompt_async(handle_sigint=False)
-            except KeyboardInterrupt:
-                continue
-            except EOFError:
-                return
-            yield line
+        with _ctrl_d_as_a_key():
+            while True:
+                print(flush=True)
+                try:
+                    # Raw, because what is printed has been made safe already, and its colours are ours.
+                    with patch_stdout(raw=True):
+                        line = await self._session.prompt_async(handle_sigint=False)
+                except KeyboardInterrupt:
+                    continue
+                except EOFError:
+                    return
+                yield line
 
     async def ask(self, question: str) -> str:
         """Ctrl-C and Ctrl-D give no answer."""
@@ -77,6 +79,18 @@ def _bindings() -> KeyBindings:
         event.current_buffer.insert_text("\n")
 
     return keys
+
+
+@contextmanager
+def _ctrl_d_as_a_key() -> Iterator[None]:
+    """While a line is printed above the prompt, the terminal edits lines itself, and would swallow the key."""
+    before, changed = termios.tcgetattr(sys.stdin), termios.tcgetattr(sys.stdin)
+    changed[6][termios.VEOF] = os.fpathconf(sys.stdin.fileno(), "PC_VDISABLE")
+    termios.tcsetattr(sys.stdin, termios.TCSANOW, changed)
+    try:
+        yield
+    finally:
+        termios.tcsetattr(sys.stdin, termios.TCSANOW, before)
 
 
 @contextmanager
