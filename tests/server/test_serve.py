@@ -48,7 +48,7 @@ def test_a_second_ctrl_c_leaves_the_run_for_the_next_start(tmp_path, home):
         served.process.send_signal(signal.SIGINT)
         wait_for(lambda: "Stopping" in served.log.read_text())
         served.process.send_signal(signal.SIGINT)
-        assert task.result().status_code == 503
+        assert task.result().status_code == 202
         assert served.process.wait(30) == 0
         release.set()
     assert "running" in selfmod("runs", "-a", "a").stdout
