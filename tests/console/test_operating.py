@@ -49,6 +49,8 @@ def test_a_run_is_paused_resumed_stopped_and_retried(console):
     console.open(f"#/analyst/runs/{queue(console, 'Go.')}")
     press(page, "pause")
     expect(page.get_by_role("button", name="resume")).to_be_visible()
+    page.reload()
+    expect(page.get_by_text("It will pause before its next step.")).to_be_visible()
     go(page, "Agents")
     press(page, "Resume")
     console.open("#/analyst/runs")
@@ -87,6 +89,18 @@ def test_a_suspended_agent_starts_nothing_when_settings_are_saved(console):
     expect(page.get_by_text("The agent has restarted.")).to_be_visible()
     page.wait_for_timeout(1000)
     assert client.get(f"{API}/runs/{run}").json()["status"] == "queued" and not console.provider.requests
+
+
+def test_a_link_does_not_drop_unsaved_settings(console):
+    page = console.page
+    console.open("#/analyst/settings")
+    page.get_by_label("Changes in one window").fill("7")
+    page.wait_for_timeout(300)
+    go(page, "Tools")  # Playwright declines the question.
+    expect(page.get_by_label("Changes in one window")).to_have_value("7")
+    page.once("dialog", lambda dialog: dialog.accept())
+    go(page, "Tools")
+    expect(page.get_by_role("heading", name="Tools", level=1)).to_be_visible()
 
 
 def test_the_theme_is_switched_and_kept(console):

@@ -81,6 +81,11 @@ def test_a_change_that_an_alias_would_spread_is_refused():
         rewritten("budget: &same {enabled: true}\nother: *same\n", {"budget.enabled": False})
 
 
+def test_a_section_that_is_a_single_value_is_not_overwritten():
+    with pytest.raises(ConfigError, match="single value"):
+        rewritten("budget: ${LIMITS}\n", {"budget.enabled": False})
+
+
 async def test_settings_have_the_real_ranges_and_no_secret(api):
     reply = await api.get("/settings")
     found = {each["key"]: each for each in reply.json()["settings"]}

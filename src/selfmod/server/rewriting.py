@@ -52,6 +52,8 @@ def rewritten(text: str, changes: Mapping[str, Value]) -> str:
             if not isinstance(node.get(section), dict):
                 if value is None:
                     break
+                if node.get(section) is not None:
+                    raise ConfigError(f"`{section}` is written as a single value. Change it in an editor.")
                 node[section], plain[section] = CommentedMap(), {}
             plain[section] = deepcopy(plain[section])
             node, plain = node[section], plain[section]

@@ -20,13 +20,17 @@ router = APIRouter(prefix="/agents/{agent}", tags=["conversations"])
 
 @dataclass(frozen=True)
 class Transcript:
-    """`journal` holds the run's newest entries, and `omitted` counts the others. `approval` is its last."""
+    """`journal` holds the run's newest entries, and `omitted` counts the others. `approval` is its last.
+
+    `order` is a `pause` or `stop` that it has been given, which takes effect when its step ends.
+    """
 
     run: Run
     journal: list[JournalEntry]
     omitted: int
     changes: list[Generation]
     approval: Approval | None
+    order: str | None
 
 
 @router.get("/conversations")
@@ -65,6 +69,7 @@ def _transcripts(records: Records, runs: list[Run]) -> list[Transcript]:
                 max(0, len(entries) - MAX_ENTRIES),
                 [change for change in changes if change.run == run.id],
                 records.approvals.get(run.approval) if run.approval else None,
+                records.runs.order_for(run.id),
             )
         )
     return transcripts

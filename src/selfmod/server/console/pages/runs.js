@@ -2,7 +2,7 @@ import { at, post, useData } from "../api.js";
 import { Sources } from "../parts/change.js";
 import { Badge, Empty, Heading, Loaded, Problem, Stat, Table, Time, count, dollars, useAction, usePages, visible } from "../parts/common.js";
 import { Steps } from "../parts/steps.js";
-import { html, link, useEffect, useState } from "../view.js";
+import { html, link, useState } from "../view.js";
 
 const MEASURES = { tokens: ["Tokens", count], dollars: ["Cost", dollars], runs: ["Runs", count] };
 const ORDERS = { queued: ["pause", "stop"], running: ["pause", "stop"], waiting: ["resume", "stop"], failed: ["retry"], stopped: ["retry"] };
@@ -32,16 +32,13 @@ function Run({ agent, id }) {
   const [found, action] = [useData(at(agent, "runs", id, "transcript")), useAction()];
   const run = found.data?.run;
   // A run shows as paused only once its step has ended, which may take long.
-  const [asked, setAsked] = useState();
-  const pausing = asked && ORDERS[run?.status]?.includes("pause");
-  useEffect(() => void (pausing || setAsked()), [pausing, asked]);
+  const pausing = found.data?.order === "pause" && ORDERS[run.status]?.includes("pause");
   const orders = pausing
     ? ORDERS.waiting
     : (ORDERS[run?.status] ?? []).filter((order) => order !== "resume" || found.data.approval?.status !== "pending");
-  const give = (order) => post(at(agent, "runs", id, order)).then(() => setAsked(order === "pause"));
   return html`<${Heading} title=${`Run ${id.slice(0, 8)}`} back=${["Runs", link(agent, "runs")]}>
       ${orders.map((order) => html`<button class="capital" disabled=${action.busy}
-        onClick=${() => action.run(() => give(order))}>${order}</button>`)}
+        onClick=${() => action.run(() => post(at(agent, "runs", id, order)))}>${order}</button>`)}
       ${run && html`<a class="button" href=${link(agent, "chat", run.user, run.conversation)}>Open the conversation</a>`}
     <//>
     <${Problem} error=${action.error} />

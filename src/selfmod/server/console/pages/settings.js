@@ -36,8 +36,13 @@ function Form({ agent, data: { file, digest, settings }, saved, onSaved, onReloa
   const byKey = Object.fromEntries(settings.map((each) => [each.key, each]));
   useEffect(() => {
     const warn = (event) => edits && event.preventDefault();
-    addEventListener("beforeunload", warn);
-    return () => removeEventListener("beforeunload", warn);
+    const ask = (event) => {
+      if (edits && event.target.closest('a[href^="#"]') && !confirm("Leave without saving your changes?")) event.preventDefault();
+    };
+    const watching = new AbortController();
+    addEventListener("beforeunload", warn, { signal: watching.signal });
+    addEventListener("click", ask, { signal: watching.signal });
+    return () => watching.abort();
   }, [edits]);
 
   function change(setting, value) {
