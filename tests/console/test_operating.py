@@ -95,7 +95,7 @@ def test_a_link_does_not_drop_unsaved_settings(console):
     page = console.page
     console.open("#/analyst/settings")
     page.get_by_label("Changes in one window").fill("7")
-    page.wait_for_timeout(300)
+    expect(page.get_by_text("1 change to")).to_be_visible()
     go(page, "Tools")  # Playwright declines the question.
     expect(page.get_by_label("Changes in one window")).to_have_value("7")
     page.once("dialog", lambda dialog: dialog.accept())

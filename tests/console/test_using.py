@@ -16,7 +16,7 @@ API = "/api/agents/analyst"
 
 def say(console, text, *turns):
     console.script += turns
-    console.page.get_by_label("Message").fill(text)
+    console.page.get_by_label("Message", exact=True).fill(text)
     console.page.keyboard.press("Enter")
 
 

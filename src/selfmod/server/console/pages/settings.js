@@ -1,7 +1,7 @@
 import { at, request, useData } from "../api.js";
 import { Heading, Loaded, Problem, count, plural, useAction } from "../parts/common.js";
 import { GROUPS } from "../parts/wording.js";
-import { html, useEffect, useState } from "../view.js";
+import { html, useLayoutEffect, useState } from "../view.js";
 
 const LABELS = Object.assign({}, ...Object.values(GROUPS));
 const UNSET = { model: "The embedded model", "open_mode.max_rebuilds": "No limit", "reflection.every_minutes": "Never" };
@@ -34,7 +34,7 @@ function Form({ agent, data: { file, digest, settings }, saved, onSaved, onReloa
   const [changes, setChanges] = useState({});
   const [action, edits] = [useAction(), Object.keys(changes).length];
   const byKey = Object.fromEntries(settings.map((each) => [each.key, each]));
-  useEffect(() => {
+  useLayoutEffect(() => {
     const warn = (event) => edits && event.preventDefault();
     const ask = (event) => {
       if (edits && event.target.closest('a[href^="#"]') && !confirm("Leave without saving your changes?")) event.preventDefault();
