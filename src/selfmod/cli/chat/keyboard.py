@@ -7,7 +7,8 @@ import termios
 import threading
 import time
 from collections.abc import AsyncGenerator, Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any
 
 from prompt_toolkit import PromptSession
 from prompt_toolkit.completion import Completer
@@ -81,24 +82,24 @@ def _bindings() -> KeyBindings:
     return keys
 
 
-@contextmanager
-def _ctrl_d_as_a_key() -> Iterator[None]:
+def _ctrl_d_as_a_key() -> AbstractContextManager[None]:
     """While a line is printed above the prompt, the terminal edits lines itself, and would swallow the key."""
-    before, changed = termios.tcgetattr(sys.stdin), termios.tcgetattr(sys.stdin)
-    changed[6][termios.VEOF] = os.fpathconf(sys.stdin.fileno(), "PC_VDISABLE")
-    termios.tcsetattr(sys.stdin, termios.TCSANOW, changed)
-    try:
-        yield
-    finally:
-        termios.tcsetattr(sys.stdin, termios.TCSANOW, before)
+    mode = termios.tcgetattr(sys.stdin)
+    mode[6][termios.VEOF] = os.fpathconf(sys.stdin.fileno(), "PC_VDISABLE")
+    return _terminal_in(mode)
+
+
+def unechoed() -> AbstractContextManager[None]:
+    """Keys that are typed during a run wait for the next prompt, and do not break into the answer."""
+    mode = termios.tcgetattr(sys.stdin)
+    mode[3] &= ~(termios.ECHO | termios.ICANON)
+    return _terminal_in(mode)
 
 
 @contextmanager
-def unechoed() -> Iterator[None]:
-    """Keys that are typed during a run wait for the next prompt, and do not break into the answer."""
-    before, quiet = termios.tcgetattr(sys.stdin), termios.tcgetattr(sys.stdin)
-    quiet[3] &= ~(termios.ECHO | termios.ICANON)
-    termios.tcsetattr(sys.stdin, termios.TCSANOW, quiet)
+def _terminal_in(mode: list[Any]) -> Iterator[None]:
+    before = termios.tcgetattr(sys.stdin)
+    termios.tcsetattr(sys.stdin, termios.TCSANOW, mode)
     try:
         yield
     finally:
