@@ -1,11 +1,10 @@
 """The commands for an agent's events and triggers. They work whether or not a server is up."""
 
-import sys
 from typing import Annotated
 
 import typer
 
-from selfmod.cli.options import Agent, AsJson, User
+from selfmod.cli.options import Agent, AsJson, User, text_or_stdin
 from selfmod.cli.target import process_for, records_of, using
 from selfmod.cli.terminal import local_time, note, say, say_json, say_table
 from selfmod.core.errors import ConfigError
@@ -29,9 +28,7 @@ def send(
 ) -> None:
     """Put an event in the agent's inbox, and return at once."""
     process = process_for(agent, works=False)
-    event = TriggerEvent(
-        "send", "manual", sys.stdin.read(MAX_TASK_CHARS + 1) if text == "-" else text, event_id
-    )
+    event = TriggerEvent("send", "manual", text_or_stdin(text, MAX_TASK_CHARS + 1), event_id)
     run = using(process, lambda: process.inject(event, user=user, start=False))
     if as_json:
         say_json(run)

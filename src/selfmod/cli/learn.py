@@ -1,13 +1,12 @@
 """The commands for what an agent learns from its users."""
 
-import sys
 from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
 from selfmod.cli.decide import report
-from selfmod.cli.options import Agent, AsJson, ModelSpec, User
+from selfmod.cli.options import Agent, AsJson, ModelSpec, User, text_or_stdin
 from selfmod.cli.target import options_of, process_for, process_to_undo, using
 from selfmod.cli.terminal import local_time, note, say, say_facts, say_json, say_table
 from selfmod.core.memory import Memory
@@ -74,7 +73,7 @@ def edit(
     as_json: AsJson = False,
 ) -> None:
     """Replace the text of one of the agent's entries."""
-    process, text = process_for(agent), sys.stdin.read(1_000_000) if content == "-" else content
+    process, text = process_for(agent), text_or_stdin(content, 1_000_000)
     report(using(process, lambda: process.prompts.edit(label, text, user)), as_json)
 
 

@@ -1,5 +1,6 @@
 """The options that several commands share."""
 
+import sys
 from typing import Annotated
 
 from typer import Option
@@ -41,3 +42,8 @@ GrantHost = Annotated[
     list[str] | None, Option("--grant-host", metavar="HOST", help="Let tools reach a host.")
 ]
 Reason = Annotated[str, Option("--reason", metavar="TEXT", help="Why, for the history.")]
+
+
+def text_or_stdin(argument: str, most: int) -> str:
+    """`-` stands for standard input, of which no more than `most` characters are read."""
+    return sys.stdin.read(most) if argument == "-" else argument

@@ -1,6 +1,5 @@
 """The commands that set an agent to work."""
 
-import sys
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
@@ -8,7 +7,16 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from selfmod.cli.options import Agent, AsJson, Conversation, GrantFs, GrantHost, ModelSpec, User
+from selfmod.cli.options import (
+    Agent,
+    AsJson,
+    Conversation,
+    GrantFs,
+    GrantHost,
+    ModelSpec,
+    User,
+    text_or_stdin,
+)
 from selfmod.cli.target import options_of, process_for, process_to_undo, records_of, using
 from selfmod.cli.terminal import note, say, say_json
 from selfmod.core.errors import ConfigError, SelfmodError
@@ -41,7 +49,7 @@ def run(
     """Do one task and print the answer."""
     from selfmod.cli.watch import show_all
 
-    text = sys.stdin.read(MAX_TASK_CHARS + 1) if task == "-" else task
+    text = text_or_stdin(task, MAX_TASK_CHARS + 1)
 
     async def work() -> Run:
         await process.start(resume=False)
