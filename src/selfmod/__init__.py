@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from selfmod.core.config import BudgetConfig as BudgetConfig
     from selfmod.core.config import ExecutionMode as ExecutionMode
     from selfmod.core.config import GrantsConfig as GrantsConfig
+    from selfmod.core.config import LibraryConfig as LibraryConfig
     from selfmod.core.config import MemoryConfig as MemoryConfig
     from selfmod.core.config import OpenModeConfig as OpenModeConfig
     from selfmod.core.config import ProcessConfig as ProcessConfig
@@ -32,6 +33,7 @@ else:
             "BudgetConfig",
             "ExecutionMode",
             "GrantsConfig",
+            "LibraryConfig",
             "MemoryConfig",
             "ReflectionConfig",
             "OpenModeConfig",

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from selfmod.authority.commands import run_command
 from selfmod.authority.functions import OwnerFunction
 from selfmod.authority.http import fetch
+from selfmod.authority.seclusion import Seclusion
 from selfmod.core.arguments import parse_arguments
 from selfmod.core.cases import Tape, digest
 from selfmod.core.errors import Refusal
@@ -68,6 +69,8 @@ class Live:
     secrets: Secrets
     seconds: float
     before: Callable[[str, str | None], None]
+    seclusion: Seclusion | None = None
+    conversation: str = ""
     tape: Tape | None = field(default_factory=list)
     troubled: bool = False
     waited: float = 0
@@ -89,6 +92,11 @@ class Live:
 
     async def _serve(self, kind: str, payload: Json) -> Json:
         secrets, seconds, before = self.secrets, self.seconds, self.before
+        if self.seclusion and kind == "http":
+            if (text := self.seclusion.page_for(self.conversation, payload)) is not None:
+                return page(payload["url"], text)[1]
+        elif self.seclusion and (kind == "command" or not _function(self.functions, payload).pure):
+            self.seclusion.block(self.conversation, str(payload.get("argv") or payload.get("name")))
         if kind == "http":
             return await fetch(
                 payload,

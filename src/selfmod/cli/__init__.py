@@ -5,7 +5,7 @@ from io import TextIOWrapper
 
 import typer
 
-from selfmod.cli import decide, evidence, inbox, learn, look, mcp, prepare, serve, work
+from selfmod.cli import decide, evidence, inbox, learn, look, mcp, measure, prepare, serve, share, work
 from selfmod.cli.terminal import say, warn
 from selfmod.core.errors import SelfmodError
 
@@ -26,6 +26,8 @@ for commands in (
     inbox.app,
     mcp.app,
     serve.app,
+    measure.app,
+    share.app,
     evidence.app,
 ):
     app.add_typer(commands)

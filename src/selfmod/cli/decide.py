@@ -101,4 +101,5 @@ def report(new: Generation, as_json: bool) -> None:
     if as_json:
         say_json(new)
     else:
-        say(f"Generation {new.generation}: {new.reason}. Changed: {', '.join(new.paths) or 'no file'}.")
+        paths = ", ".join(new.paths[:20]) + f" and {len(new.paths) - 20:,} more" * (len(new.paths) > 20)
+        say(f"Generation {new.generation}: {new.reason}. Changed: {paths or 'no file'}.")

@@ -49,10 +49,18 @@ def log(
         say_json(generations)
     elif generations:
         rows = [
-            [g.generation, local_time(g.time), g.author, ", ".join(g.paths)[:60], g.reason]
+            [g.generation, local_time(g.time), g.author, ", ".join(g.paths)[:60], g.scores or "", g.reason]
             for g in generations
         ]
-        say_table(["GEN", "TIME", "AUTHOR", "PATHS", "REASON"], rows)
+        header = [
+            "GEN",
+            "TIME",
+            "AUTHOR",
+            "PATHS",
+            "VALIDATION" * any(g.scores for g in generations),
+            "REASON",
+        ]
+        say_table(header, rows)
     else:
         note(f"{records.name} is as it was shipped: generation 0.")
 
@@ -75,6 +83,7 @@ def show(
     granted = "; ".join(f"{kind} {', '.join(items)}" for kind, items in (found.granted or {}).items())
     facts |= {
         "Reason": found.reason,
+        "Validation": f"{s} tasks of {s.tasks}, on {s.model}" if (s := found.scores) else None,
         "Passed": passed(found.checks),
         "Superseded": "\n".join(found.superseded),
     }
@@ -117,6 +126,8 @@ def tools(
             for tool in found
         ]
         say_table(["TOOL", "BY", "STANDING", "CALLS", "FAILED", "MEAN MS", "DESCRIPTION"], rows)
+        if idle := process.unused_tools():
+            note(f"Long unused: {len(idle):,}. `selfmod retire` lists them.")
     else:
         note(f"{process.name} has no tools yet.")
 

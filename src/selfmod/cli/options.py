@@ -41,6 +41,9 @@ GrantFs = Annotated[
 GrantHost = Annotated[
     list[str] | None, Option("--grant-host", metavar="HOST", help="Let tools reach a host.")
 ]
+GenerationNumber = Annotated[
+    int | None, Option("--generation", "-g", metavar="N", help="Default: the newest.")
+]
 Reason = Annotated[str, Option("--reason", metavar="TEXT", help="Why, for the history.")]
 
 

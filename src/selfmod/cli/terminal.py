@@ -79,7 +79,7 @@ def say_table(header: list[str], rows: Iterable[Sequence[object]]) -> None:
     """Aligned columns, with a row on each line so that `grep` works."""
     cells = [header, *([" ".join(safe(str(cell)).split()) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    lines = ["  ".join(filter(None, map(str.ljust, row, widths))).rstrip() for row in cells]
     say(lines[0], "bold")
     say("\n".join(lines[1:]))
 

@@ -60,7 +60,7 @@ class OpenModeConfig(Section):
     allow_process_spawn: bool = False
     allowed_mcp_urls: tuple[Annotated[str, AfterValidator(normalize_url)], ...] = ()
     sandbox_custom_tools: bool = True
-    max_custom_tools: Count = 20
+    max_custom_tools: int = Field(default=20, ge=0, le=20_000)
     max_rebuilds: Count | None = None
     max_instruction_length: int = Field(default=10_000, ge=1, le=200_000)
     allow_self_prompts: bool = True
@@ -87,6 +87,18 @@ class MemoryConfig(Section):
     max_memories: Count = 1_000_000
     embedding_model: Annotated[str | Callable[..., Any] | None, PlainValidator(_embedding_model)] = None
     min_similarity: float = Field(default=0.3, ge=-1, le=1)
+
+
+class LibraryConfig(Section):
+    """With more than `max_offered` tools, a request carries only the `relevant` ones."""
+
+    max_offered: int = Field(default=40, ge=0, le=1000)
+    relevant: int = Field(default=12, ge=0, le=100)
+    search_by_meaning: bool = True
+    embedding_model: Annotated[str | Callable[..., Any], PlainValidator(_embedding_model)] = (
+        "local:sentence-transformers/all-mpnet-base-v2"
+    )
+    retire_after_days: int = Field(default=60, ge=1, le=36_500)
 
 
 class ReflectionConfig(Section):
@@ -180,6 +192,7 @@ class ProcessConfig(Section):
     max_queue: int = Field(default=10_000, ge=1)
     concurrency: int = Field(default=32, ge=1)
     memory: MemoryConfig = Field(default_factory=MemoryConfig)
+    library: LibraryConfig = Field(default_factory=LibraryConfig)
     reflection: ReflectionConfig = Field(default_factory=ReflectionConfig)
     sandbox: SandboxConfig = Field(default_factory=SandboxConfig)
     budget: BudgetConfig = Field(default_factory=BudgetConfig)

@@ -35,9 +35,13 @@ def require_agent_name(name: str) -> str:
     return require_label("an agent", name)
 
 
-def require_tool_name(name: str, may_be_built_in: bool = False) -> None:
+def is_tool_name(name: str) -> bool:
     """A tool's name must suit every provider, and Python's `import` as well."""
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name) or keyword.iskeyword(name):
+    return re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name) is not None and not keyword.iskeyword(name)
+
+
+def require_tool_name(name: str, may_be_built_in: bool = False) -> None:
+    if not is_tool_name(name):
         raise Refusal(
             f"{clip(name, 100)!r} cannot name a tool. Use up to 64 ASCII letters, digits and underscores, "
             "starting with a letter, and no Python keyword."

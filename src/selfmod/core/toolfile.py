@@ -17,6 +17,7 @@ from selfmod.core.text import well_formed
 
 MAX_SOURCE_CHARS = 100_000
 MAX_DESCRIPTION_CHARS = 1_000
+MAX_TOOLS = 20_000
 DECLARATION = "__tool__"
 
 
@@ -51,7 +52,7 @@ def parse(source: str, path: str) -> ast.Module:
         raise Refusal(f"{path} cannot be parsed: {error or 'it nests too deeply'}.") from None
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=2 * MAX_TOOLS)
 def read_tool(name: str, source: str) -> ToolFile:
     module = parse(source, tool_path(name))
     entry = entry_point(module, name)

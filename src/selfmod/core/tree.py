@@ -38,10 +38,25 @@ class Tree:
 
 
 @dataclass(frozen=True)
+class Scores:
+    """How many of the `total` validation tasks in the file `tasks` were right, before and after a change."""
+
+    before: int
+    after: int
+    total: int
+    tasks: str
+    model: str
+
+    def __str__(self) -> str:
+        return f"{self.before} → {self.after} of {self.total}"
+
+
+@dataclass(frozen=True)
 class Patch:
     """A proposed change. `base` is the generation that its author read; `call` the tool call that made it.
 
     `supersedes` names the earlier cases that it may fail. `sources` are the untrusted texts that its author had read.
+    It has `scores` if `improve` measured it.
     """
 
     edits: Edits
@@ -55,6 +70,7 @@ class Patch:
     supersedes: tuple[str, ...] = ()
     sources: tuple[str, ...] = ()
     role: RunKind = "task"
+    scores: Scores | None = None
 
 
 @dataclass(frozen=True)
@@ -84,6 +100,7 @@ class Generation:
     sources: tuple[str, ...] = ()
     approval: str | None = None
     granted: dict[str, list[str]] | None = None
+    scores: Scores | None = None
 
 
 def diff(before: Mapping[str, str | None], after: Edits) -> str:

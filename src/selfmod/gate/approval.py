@@ -28,7 +28,8 @@ class Asker:
         policy = self._kit.config.approval
         # A tool only runs when it is called. All else steers every later conversation.
         swayed = policy == "risky" and patch.sources and not all(map(tool_at, patch.edits))
-        if patch.author != "agent" or not (authority or swayed or policy == "always"):
+        # The owner's own patch may be an import, which somebody else wrote.
+        if not (authority or (patch.author == "agent" and (swayed or policy == "always"))):
             return False
         if policy == "never":
             raise Refusal(f"the owner has not granted: {authority}. Do without it.")

@@ -1,5 +1,6 @@
 """Takes a patch through the rules, the checks and the owner's approval, and commits it."""
 
+from collections.abc import Mapping, Sequence
 from functools import partial, reduce
 from operator import or_
 
@@ -99,6 +100,15 @@ class Gate:
         reason = reason or f"Roll back to generation {generation}"
         return await self.submit(Patch(edits, tree.generation, "owner", reason, "rollback"))
 
+    def seed(self, files: Mapping[str, str], granted: Sequence[Mapping[str, Sequence[str]]]) -> None:
+        """Start a trial copy with a tree, and with what approvals have granted. Both have passed a gate before."""
+        assert self.kit.seclusion
+        lists = {
+            kind: list(items) for kind, items in vars(reduce(or_, map(Needs.of, granted), Needs())).items()
+        }
+        new = Generation(1, "host", "rollback", "Copy the agent", self.kit.clock.now(), (), granted=lists)
+        self.kit.records.history.commit(Patch(files, 0, "host", new.reason, "rollback"), new)
+
     def _authority(self, patch: Patch, after: Catalog, approval: Approval | None) -> Needs:
         """What the patch's tools declare beyond the grants."""
         names = [name for path in patch.edits if (name := tool_at(path)) and name in after.made]
@@ -131,6 +141,7 @@ class Gate:
             sources=patch.sources,
             approval=approval.id if approval else None,
             granted=granted or None,
+            scores=patch.scores,
         )
         if not records.history.commit(patch, new):
             return None

@@ -13,6 +13,7 @@ from selfmod.authority.budget import Budget
 from selfmod.authority.functions import OwnerFunction
 from selfmod.authority.grants import Grants
 from selfmod.authority.packages import Packages
+from selfmod.authority.seclusion import Seclusion
 from selfmod.core.cases import digest
 from selfmod.core.clock import Clock
 from selfmod.core.config import ProcessConfig
@@ -91,7 +92,9 @@ class Kit:
                 raise ConfigError(
                     f"no tool is named {key}. Did you mean {meant[0]}? If not, list both.", place
                 )
-        self._packages = Packages(store.home / "packages")
+        # A trial copy of an agent has a seclusion, and shares the original's caches.
+        self.packages, self.tool_vectors = Packages(store.home / "packages"), self.records.tool_vectors
+        self.seclusion: Seclusion | None = None
         self._scope = Scope(
             name, "", confined=config.open_mode.sandbox_custom_tools, **config.sandbox.model_dump()
         )
@@ -189,6 +192,8 @@ class Kit:
         folders = self.grants.folders(self.grants.resolve(bundle.needs, granted), granted)
         # Relative paths start in the first folder, so the owner's order is kept.
         read, write = (tuple(sorted(paths, key=self.grants.rank)) for paths in (folders.read, folders.write))
+        if self.seclusion:
+            read, write = write + read, ()
         confined = scope.confined or bundle.name in self.owned.built_in
         return replace(scope, read=read, write=write, confined=confined)
 
@@ -216,7 +221,7 @@ class Kit:
             bounds = [
                 g for g in self.grants.owners.packages if any(package_covers(g, each) for each in wanted)
             ]
-            folders.append(await self._packages.folder(sorted({*wanted, *bounds})))
+            folders.append(await self.packages.folder(sorted({*wanted, *bounds})))
         if any("requests" in read_tool(name, text).modules for name, text in bundle.code.sources.items()):
-            folders.append(await self._packages.requests_folder())
+            folders.append(await self.packages.requests_folder())
         return tuple(folders)

@@ -52,7 +52,7 @@ async def judge(gate: Gate, bundle: Bundle, call: CallCase, outcome: Outcome, em
     for suspect in [catalog.bundle(name) for name in bundle.code.sources if name in catalog.made]:
         versions = on_probation(kit, suspect)
         if versions and (refuge := await _refuge(kit, suspect, versions, bundle, call, outcome)):
-            kit.records.versions.add(suspect.name, suspect.version, strikes=1)
+            kit.records.versions.strike(suspect.name, suspect.version)
             if kit.records.versions.get(suspect.name, suspect.version).strikes < STRIKES:
                 break
             return await _withdraw(gate, suspect.name, versions[0].generation, refuge.text, outcome, emit)

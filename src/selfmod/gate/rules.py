@@ -3,12 +3,16 @@
 from selfmod.core.errors import Conflict, Refusal
 from selfmod.core.names import require_tool_name, tool_at, tool_path
 from selfmod.core.prompts import INSTRUCTIONS, prompt_at
+from selfmod.core.shapes import shape_of
+from selfmod.core.toolfile import MAX_TOOLS
 from selfmod.core.tree import Patch, Tree
 from selfmod.core.wiring import wire_at
+from selfmod.core.wording import COPY_OF
 from selfmod.gate.catalog import Catalog
 from selfmod.gate.kit import Kit
 from selfmod.gate.lint import require_links
 from selfmod.gate.programs import program_rules
+from selfmod.gate.retirement import unused
 from selfmod.gate.wires import wire_rules
 from selfmod.programs.source import PROGRAM
 from selfmod.store.history import History
@@ -43,9 +47,14 @@ def enforce(kit: Kit, patch: Patch, before: Catalog, after: Catalog) -> None:
             raise Refusal(f"{path} is not a place in the tree. Tools live at tools/<name>.py.")
     limit, count = kit.config.open_mode.max_custom_tools, len(before.made)
     if patch.author == "agent" and len(after.made) > max(limit, count):
+        idle = f" Long unused: {', '.join(list(names)[:5])}." if (names := unused(kit)) else ""
         raise Refusal(
-            f"max_custom_tools is {limit}, and you have {count}. Remove one with remove_tool first."
+            f"max_custom_tools is {limit}, and you have {count}. Remove one with remove_tool first.{idle}"
         )
+    if len(after.made) > max(MAX_TOOLS, count):
+        raise Refusal(f"an agent may have {MAX_TOOLS:,} tools.")
+    _no_twins(changed & after.made.keys(), after)
+    _no_copies(patch, changed, before, after)
     require_links(after.sources, changed)
 
 
@@ -110,7 +119,26 @@ def _tool_rules(kit: Kit, patch: Patch, name: str, after: Catalog) -> None:
     if name not in after.made:
         return
     require_tool_name(name)
-    # Names that differ only in case would be one file on many disks.
-    if twin := next((other for other in after.made if other != name and other.lower() == name.lower()), None):
-        raise Refusal(f"the name {name} is taken by {twin}. Choose another name.")
     _ = after.bundle(name).signature
+
+
+def _no_twins(changed: set[str], after: Catalog) -> None:
+    """Names that differ only in case would be one file on many disks."""
+    taken = {name.lower(): name for name in after.made.keys() - changed} if changed else {}
+    for name in sorted(changed):
+        if (twin := taken.setdefault(name.lower(), name)) != name:
+            raise Refusal(f"the name {name} is taken by {twin}. Choose another name.")
+
+
+def _no_copies(patch: Patch, changed: set[str], before: Catalog, after: Catalog) -> None:
+    """What the owner imports together may hold copies, so that every tree which was exported can come back."""
+    if not (written := sorted(changed & after.made.keys())):
+        return
+    originals = {shape_of(name, text): name for name, text in after.sources.items() if name not in changed}
+    for name in written:
+        shape = shape_of(name, after.made[name])
+        as_it_was = name in before.made and shape_of(name, before.made[name]) == shape
+        if shape in originals and not as_it_was:
+            raise Refusal(f"{name}{COPY_OF}{originals[shape]}. Call that tool instead.")
+        if patch.author == "agent":
+            originals[shape] = name

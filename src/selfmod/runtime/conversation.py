@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from selfmod.core.entries import Contact, Entry, State, Summary, Use
 from selfmod.core.messages import Message, Note, Reply, ToolCall, ToolResult, UserMessage
+from selfmod.core.names import META_TOOLS
 from selfmod.core.text import well_formed
 from selfmod.runtime.sizes import tokens_in
 from selfmod.store.journal import Journal
@@ -105,6 +106,12 @@ class Conversation:
         assert isinstance(self.last_reply.body, Reply)
         return [call for call in self.last_reply.body.calls if self._open[call.id] is None]
 
+    def called_earlier(self) -> list[str]:
+        """The tools that the task before this one called, in order."""
+        starts = [n for n, message in enumerate(self.messages) if isinstance(message, UserMessage)]
+        earlier = self.messages[starts[-2] : starts[-1]] if len(starts) > 1 else []
+        return [_callee(call) for message in earlier if isinstance(message, Reply) for call in message.calls]
+
     def quotes(self, text: str) -> bool:
         """Whether `text` came in from a user, a tool or the host."""
         return any(text in message.text for message in self.messages if not isinstance(message, Reply))
@@ -134,3 +141,9 @@ class Conversation:
         self.messages.append(message)
         self.positions.append(position)
         self.tokens += tokens_in(message)
+
+
+def _callee(call: ToolCall) -> str:
+    """`call_tool` and `create_tool` name it in their arguments."""
+    named = call.name in META_TOOLS and re.search(r'"tool_name"\s*:\s*"([\w-]+)"', call.arguments)
+    return named[1] if named else call.name

@@ -1,14 +1,11 @@
 """A run's record as plain files, made from the store alone."""
 
 import json
-import os
-import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from datetime import datetime
 from difflib import SequenceMatcher
 from pathlib import Path
-from tempfile import mkdtemp
 
 from selfmod.core.approvals import Approval
 from selfmod.core.entries import Aside, Entry, Reload, Use
@@ -18,6 +15,7 @@ from selfmod.core.prompts import prompt_at
 from selfmod.core.runs import Run
 from selfmod.core.tree import Generation, diff
 from selfmod.programs.source import PROGRAM, shipped
+from selfmod.runtime.writing import write_folder
 from selfmod.store import Records
 from selfmod.store.journal import KINDS
 
@@ -66,7 +64,8 @@ def write_evidence(records: Records, folder: Path, run_id: str | None = None) ->
     }
     if PROGRAM in after:
         files["program.diff"] = diff({PROGRAM: shipped()}, {PROGRAM: after[PROGRAM] or shipped()})
-    _write(folder, files | {f"before/{path}": text for path, text in before.items() if text is not None})
+    files |= {f"before/{path}": text for path, text in before.items() if text is not None}
+    write_folder(folder, files, ("before",))
     return summary
 
 
@@ -224,27 +223,3 @@ def _json(value: Row, indent: int | None = None) -> str:
         return sorted(other, key=str) if isinstance(other, set | frozenset) else str(other)
 
     return json.dumps(value, indent=indent, default=plain) + "\n"
-
-
-def _write(folder: Path, files: dict[str, str]) -> None:
-    """The files are made aside and then moved in, so a failure leaves no half of a bundle."""
-    try:
-        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-            raise ConfigError(f"{folder} is not an empty folder. Name a new one.")
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        staging = Path(mkdtemp(dir=folder))
-        try:
-            (staging / "before").mkdir(mode=0o700)
-            for name, text in files.items():
-                for parent in reversed(Path(name).parents):
-                    (staging / parent).mkdir(mode=0o700, exist_ok=True)
-                with open(
-                    staging / name, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)
-                ) as file:
-                    file.write(text.encode())
-            for each in list(staging.iterdir()):
-                each.rename(folder / each.name)
-        finally:
-            shutil.rmtree(staging)
-    except OSError as error:
-        raise ConfigError(f"The evidence cannot be written to {folder}: {error.strerror}.") from None

@@ -47,8 +47,8 @@ class Lifecycle:
         self.company: object | None = None
         self.parent: str | None = None
         self.children: dict[str, Self] = {}
-        self.prompts = Prompts(self._view, lambda: self._open().toolbox)
-        self.memories = Memories(self._view, lambda: self._open().toolbox)
+        self.prompts = Prompts(self.view, lambda: self._open().toolbox)
+        self.memories = Memories(self.view, lambda: self._open().toolbox)
         self._clock = clock or Clock()
         self._live: Live | None = None
         self._stopped = False
@@ -124,9 +124,18 @@ class Lifecycle:
             return "stopped" if self._stopped else "created"
         return "running" if self._live.inbox.awake.is_set() else "suspended"
 
+    @property
+    def gate(self) -> Gate:
+        """For selfmod's own packages, as is `kit`."""
+        return self._open().toolbox.gate
+
+    @property
+    def kit(self) -> Kit:
+        return self._open().kit
+
     def spawned(self) -> dict[str, Self]:
         """A process, not yet started, for each child that the tree now holds."""
-        with self._view() as kit:
+        with self.view() as kit:
             configs = children_of(kit)
         children = {}
         for name, (user, config) in configs.items():
@@ -174,7 +183,7 @@ class Lifecycle:
             raise
 
     @contextmanager
-    def _view(self) -> Iterator[Kit]:
+    def view(self) -> Iterator[Kit]:
         """For reading, which works before `start`, after `stop` and outside an event loop."""
         if self._live:
             yield self._live.kit

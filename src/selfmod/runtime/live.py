@@ -73,6 +73,7 @@ class Live:
         try:
             await self.inbox.close()
         finally:
+            self.toolbox.library.close()
             await self.toolbox.remote.close()
             await self.host.leave()
 

@@ -1,15 +1,17 @@
 """How an owner looks at an agent, and decides about its changes."""
 
 from collections.abc import Collection
+from datetime import datetime
 
 from selfmod.core.approvals import Approval
 from selfmod.core.entries import Entry
 from selfmod.core.errors import ConfigError
 from selfmod.core.messages import Json, ToolSpec
-from selfmod.core.names import require_label
+from selfmod.core.names import require_label, tool_path
 from selfmod.core.runs import Run
-from selfmod.core.text import well_formed
-from selfmod.core.tree import Generation
+from selfmod.core.text import clip, did_you_mean, well_formed
+from selfmod.core.tree import Generation, Patch
+from selfmod.gate.retirement import unused
 from selfmod.models import require_spec
 from selfmod.programs.source import readable_diff
 from selfmod.runtime.lifecycle import Lifecycle
@@ -21,15 +23,15 @@ from selfmod.toolbox.standing import ToolInfo, describe
 
 class Oversight(Lifecycle):
     def status(self) -> dict[str, Json]:
-        with self._view() as kit:
+        with self.view() as kit:
             return {"name": self.name, "state": self.state} | status_of(kit, self.options.get("model"))
 
     def tools(self, only: Collection[str] | None = None) -> list[ToolInfo]:
-        with self._view() as kit:
+        with self.view() as kit:
             return describe(kit, only)
 
     def tool_names(self) -> list[str]:
-        with self._view() as kit:
+        with self.view() as kit:
             return list(kit.catalog().sources)
 
     def log(self, limit: int | None = None) -> list[Generation]:
@@ -59,7 +61,7 @@ class Oversight(Lifecycle):
 
     def models(self) -> list[str]:
         """The default model, then the others that a program may choose."""
-        with self._view() as kit:
+        with self.view() as kit:
             return list(kit.models(self.options.get("model")))
 
     def choose_model(self, spec: str | None) -> None:
@@ -90,6 +92,26 @@ class Oversight(Lifecycle):
         live.inbox.nudge()
         return live.toolbox.gate.reject(approval_id, reason)
 
+    def unused_tools(self, days: float | None = None) -> dict[str, datetime]:
+        """The agent's tools that have long been neither called nor changed, each with when it last was."""
+        with self.view() as kit:
+            return unused(kit, days)
+
+    async def retire(self, names: Collection[str]) -> Generation:
+        """Remove tools of the agent's, as one generation that can be reverted."""
+        gate = self._open().toolbox.gate
+        catalog = gate.kit.catalog()
+        for name in names:
+            if name not in catalog.made:
+                raise ConfigError(
+                    f"{self.name} has made no tool named {name}.{did_you_mean(name, catalog.made)}"
+                )
+        if not names:
+            raise ConfigError("Name the tools to retire.")
+        reason = f"Retire {clip(', '.join(sorted(names)), 200)}"
+        edits = dict.fromkeys(map(tool_path, names))
+        return await gate.submit(Patch(edits, catalog.tree.generation, "owner", reason))
+
     async def revert(self, generation: int, reason: str = "") -> Generation:
         """Undo that change alone, as a new generation."""
         return await self._open().toolbox.gate.revert(generation, reason)
@@ -118,19 +140,19 @@ class Oversight(Lifecycle):
             return records.runs.set_aside(limit)
 
     def triggers(self) -> list[Trigger]:
-        with self._view() as kit:
+        with self.view() as kit:
             return list(Triggers(kit).all().values())
 
     def webhook_secret(self, trigger: Trigger) -> str:
-        with self._view() as kit:
+        with self.view() as kit:
             return Triggers(kit).secret(trigger)
 
     def mission(self) -> Mission | None:
-        with self._view() as kit:
+        with self.view() as kit:
             return mission_state(kit)
 
     async def offered(self) -> list[ToolSpec]:
-        """What a model is offered now: meta-tools, tools, and those of MCP servers."""
+        """Meta-tools, tools, and those of MCP servers. Of a large library, only the owner's."""
         toolbox = self._open().toolbox
         await toolbox.remote.refresh()
         return toolbox.specs("task")

@@ -46,7 +46,7 @@ class Driver:
         await self._boundary()
         await work.begin(prelude=self._prelude)
         while True:
-            await work.toolbox.remote.refresh()
+            await work.survey()
             source = self._program()
             try:
                 step = await self._step(source)

@@ -12,6 +12,7 @@ from selfmod.core.errors import ContextOverflow, Stop, Waiting
 from selfmod.core.events import Emit, Progress, Text, ignore
 from selfmod.core.messages import Reply, Request, ToolResult, ToolSpec, UserMessage
 from selfmod.core.model import Model
+from selfmod.core.names import tool_at
 from selfmod.core.runs import CANCELLED, PAUSED, Run, Status
 from selfmod.core.text import clip, well_formed
 from selfmod.runtime.compaction import summarize
@@ -24,6 +25,7 @@ from selfmod.toolbox import Toolbox
 
 MAX_CALLS_PER_REPLY = 128
 MAX_REPEATS = 5
+MAX_NEW_TOOLS = 20
 RETRY_AFTER = (2, 10, 60)
 
 
@@ -51,6 +53,8 @@ class Work:
         self.answer = ""
         self._services = services
         self._records = toolbox.kit.records
+        self._relevant: list[str] | None = None
+        self._made: tuple[int, list[str]] = (0, [])
         conversation.catch_up()
 
     async def begin(self, prelude: Callable[[], Awaitable[None]]) -> None:
@@ -96,10 +100,22 @@ class Work:
         if order := self._records.runs.order_for(self.run.id):
             raise Waiting(PAUSED) if order == "pause" else Stop(CANCELLED)
 
+    async def survey(self) -> None:
+        """Choose from a large library. The choice holds for the run, so that its requests share their start."""
+        library = self.toolbox.library
+        await self.toolbox.remote.refresh()
+        if self.run.kind == "reflection" or not library.is_large():
+            return
+        if self._relevant is None:
+            self._relevant = await library.shortlist(self.run.task, self.conversation.called_earlier())
+        if self._made[0] != (head := self._records.history.head()):
+            paths = (path for each in self._records.history.made_in([self.run.id]) for path in each.paths)
+            self._made = (head, [name for path in paths if (name := tool_at(path))][-MAX_NEW_TOOLS:])
+
     def look(self) -> list[ToolSpec]:
         """The tools of the current generation. Changes that this step proposes are based on it."""
         self.run = replace(self.run, generation=self._records.history.head())
-        return self.toolbox.specs(self.run.kind)
+        return self.toolbox.specs(self.run.kind, [*(self._relevant or ()), *self._made[1]])
 
     async def ask(self, request: Request, model: str, emit: Emit) -> Reply:
         if reply := self.interrupted_reply:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from sqlalchemy import ColumnElement, Connection, Row, func, insert, select, update
 
 from selfmod.core.errors import ConfigError, Refusal
-from selfmod.core.tree import Check, Patch
+from selfmod.core.tree import Check, Patch, Scores
 from selfmod.store.database import Database
 from selfmod.store.tables import agents, approvals
 
@@ -107,6 +107,8 @@ def _approval(row: Row[*tuple[Any, ...]]) -> "Approval":
     from selfmod.core.needs import Needs
 
     body, patch = row.body, row.body["patch"]
+    if patch and patch.get("scores"):
+        patch["scores"] = Scores(**patch["scores"])
     body |= {
         "authority": Needs.of(body["authority"]),
         "sources": tuple(body["sources"]),

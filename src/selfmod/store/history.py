@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Row, bindparam, func, insert, select, update
 
 from selfmod.core.errors import ConfigError
-from selfmod.core.tree import Author, Check, Generation, Kind, Patch, Tree
+from selfmod.core.tree import Author, Check, Generation, Kind, Patch, Scores, Tree
 from selfmod.store.approvals import decide
 from selfmod.store.database import Database
 from selfmod.store.erasure import erase_user
@@ -95,6 +95,15 @@ class History:
         before = self._texts(files.c.generation < generation, files.c.path.in_(after))
         return {path: before.get(path) for path in after}, after
 
+    def edits_upto(self, generation: int) -> dict[int, dict[str, str | None]]:
+        """What each generation wrote."""
+        query = select(files).where(files.c.agent == self._agent, files.c.generation <= generation)
+        edits: dict[int, dict[str, str | None]] = {}
+        with self._database.transaction() as connection:
+            for row in connection.execute(query.order_by(files.c.path)):
+                edits.setdefault(row.generation, {})[row.path] = row.text
+        return edits
+
     def last_rollback(self) -> int:
         query = select(generations.c.generation).where(
             generations.c.agent == self._agent, generations.c.kind == "rollback"
@@ -139,6 +148,12 @@ class History:
                     del lives[path]
         return lives
 
+    def last_changed(self) -> dict[str, datetime]:
+        query = select(files.c.path, func.max(generations.c.time)).join(generations, _MADE_IN)
+        with self._database.transaction() as connection:
+            rows = connection.execute(query.where(files.c.agent == self._agent).group_by(files.c.path))
+            return {row[0]: row[1] for row in rows}
+
     def changes_in(self, folder: str, since: datetime) -> list[tuple[str, datetime]]:
         """Each file under `folder` that the agent has changed after `since`, once for each change."""
         under = files.c.path.between(folder, folder + "\U0010ffff")
@@ -177,9 +192,9 @@ class History:
             if new.approval:
                 decide(connection, self._agent, new.approval, "approved")
             connection.execute(insert(generations), asdict(new) | {"agent": self._agent, "call": patch.call})
-            for path, text in patch.edits.items():
-                row = {"agent": self._agent, "path": path, "generation": new.generation, "text": text}
-                connection.execute(insert(files), row)
+            key = {"agent": self._agent, "generation": new.generation}
+            if rows := [key | {"path": path, "text": text} for path, text in patch.edits.items()]:
+                connection.execute(insert(files), rows)
         return True
 
     def _require(self, generation: int, lowest: int) -> None:
@@ -210,5 +225,6 @@ class History:
 def _generation(row: Row[*tuple[Any, ...]]) -> Generation:
     values = {field.name: getattr(row, field.name) for field in fields(Generation)}
     values["checks"] = [Check(**check) for check in row.checks]
+    values["scores"] = row.scores and Scores(**row.scores)
     values |= {key: tuple(value) for key, value in values.items() if isinstance(value, list)}
     return Generation(**values)

@@ -21,6 +21,7 @@ from selfmod.store.memories import Memories
 from selfmod.store.runs import UNFINISHED, Runs
 from selfmod.store.spending import Spending
 from selfmod.store.tables import agents, runs
+from selfmod.store.tool_vectors import ToolVectors
 from selfmod.store.versions import Versions
 
 _KNOWN = select(agents.c.manifest, agents.c.parent).where(agents.c.name == bindparam("name"))
@@ -45,6 +46,7 @@ class Records:
     memories: Memories
     model: ModelChoice
     marks: Marks
+    tool_vectors: ToolVectors
 
 
 class Store:
@@ -116,6 +118,7 @@ class Store:
             Memories(database, name),
             ModelChoice(database, name),
             Marks(database, name),
+            ToolVectors(database, name),
         )
 
     def verify(self) -> None:

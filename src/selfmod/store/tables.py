@@ -19,7 +19,7 @@ from sqlalchemy import (
     TypeDecorator,
 )
 
-REVISION = "0001"
+REVISION = "0002"
 
 
 class Time(TypeDecorator[datetime]):
@@ -68,6 +68,7 @@ generations = Table(
     Column("sources", JSON, nullable=False),
     Column("approval", Text),
     Column("granted", JSON(none_as_null=True)),
+    Column("scores", JSON(none_as_null=True)),
 )
 
 # One row for each path that a generation changed. A null text means that it removed the file.
@@ -161,7 +162,16 @@ versions = Table(
     Column("verified", Text),
     Column("off", Text),
     Column("off_for", Text),
+    Column("last_called", Time),
     Index("versions_off", "agent", "off_for"),
+)
+
+tool_vectors = Table(
+    "tool_vectors",
+    metadata,
+    Column("agent", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("vector", LargeBinary, nullable=False),
 )
 
 cases = Table(

@@ -1,8 +1,9 @@
 """How each version of a tool has fared: its checks, its calls, and whether it is switched off."""
 
 from dataclasses import dataclass, fields
+from datetime import datetime
 
-from sqlalchemy import Update, bindparam, insert, select, update
+from sqlalchemy import Update, bindparam, func, insert, select, update
 
 from selfmod.core.messages import Json
 from selfmod.store.database import Database
@@ -26,11 +27,8 @@ class Record:
 _KEY = [versions.c[name] == bindparam(f"the_{name}") for name in ("agent", "tool", "version")]
 _GET = select(*(versions.c[field.name] for field in fields(Record))).where(*_KEY)
 _SET = update(versions).where(*_KEY)
-_ADD = _SET.values(
-    {
-        name: versions.c[name] + bindparam(f"more_{name}")
-        for name in ("calls", "failures", "strikes", "seconds")
-    }
+_COUNT = _SET.values(
+    {name: versions.c[name] + bindparam(f"more_{name}") for name in ("calls", "failures", "seconds")}
 )
 _OFF = select(versions.c.off_for, versions.c.off).where(
     versions.c.agent == bindparam("agent"), versions.c.off_for > ""
@@ -54,11 +52,20 @@ class Versions:
     def set(self, tool: str, version: str, **values: Json) -> None:
         self._write(_SET, tool, version, values, values)
 
-    def add(
-        self, tool: str, version: str, calls: int = 0, failures: int = 0, strikes: int = 0, seconds: float = 0
-    ) -> None:
-        amounts = {"calls": calls, "failures": failures, "strikes": strikes, "seconds": seconds}
-        self._write(_ADD, tool, version, {f"more_{name}": value for name, value in amounts.items()}, amounts)
+    def count_call(self, tool: str, version: str, failed: bool, seconds: float, time: datetime) -> None:
+        amounts = {"calls": 1, "failures": int(failed), "seconds": seconds}
+        more = {f"more_{name}": value for name, value in amounts.items()}
+        self._write(_COUNT, tool, version, more | {"last_called": time}, amounts | {"last_called": time})
+
+    def strike(self, tool: str, version: str) -> None:
+        self._write(_SET.values(strikes=versions.c.strikes + 1), tool, version, {}, {"strikes": 1})
+
+    def last_called(self) -> dict[str, datetime]:
+        """For each tool that has been called, in any version."""
+        query = select(versions.c.tool, func.max(versions.c.last_called)).group_by(versions.c.tool)
+        with self._database.transaction() as connection:
+            rows = connection.execute(query.where(versions.c.agent == self._agent))
+            return {tool: time for tool, time in rows if time}
 
     def _write(
         self, change: Update, tool: str, version: str, values: dict[str, Json], first: dict[str, Json]

@@ -16,17 +16,19 @@ from selfmod.toolbox.tool import Caller, meta_tool, text
     also_for=("spark",),
 )
 async def list_capabilities(caller: Caller) -> str:
-    kit = caller.kit
+    kit, library = caller.kit, caller.toolbox.library
     limits, history = kit.config.open_mode, kit.records.history
     shown = ("name", "description", "author", "standing", "probation", "calls", "failures", "off")
     triggers = {each.key: each for each in kit.config.triggers}
     triggers |= {key: each for key, each in in_force(kit, TriggerConfig).items() if each.user == caller.user}
+    listed = {spec.name for spec in library.offer(())} if library.is_large() else None
     snapshot = {
         "name": kit.records.name,
         "generation": history.head(),
         "instructions": kit.instructions(),
         "entries": [entry.label for entry in kit.entries.owners + kit.entries.in_force(caller.user)],
-        "tools": [{key: getattr(tool, key) for key in shown} for tool in describe(kit)],
+        "tools": [{key: getattr(tool, key) for key in shown} for tool in describe(kit, listed)],
+        "tool_count": len(kit.catalog().sources),
         "meta_tools": [name for name in caller.toolbox.meta if caller.toolbox.offers(name, caller.role)],
         "grants": vars(kit.granted()),
         "secrets": list(kit.config.secrets),

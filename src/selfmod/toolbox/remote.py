@@ -1,7 +1,7 @@
 """The tools of an agent's MCP servers. A change to the agent leaves alone the servers that it does not touch."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING
 
 from selfmod.core.cases import digest
@@ -84,6 +84,11 @@ class Remote:
     def errors(self) -> dict[str, str | None]:
         errors = self._clients.errors() if self._clients else {}
         return {name: error and self._kit.secrets.redact(error) for name, error in errors.items()}
+
+    def untrusted_servers(self, names: Iterable[str]) -> list[str]:
+        """Those that wrote the descriptions of these tools."""
+        tools = self.tools()
+        return sorted({tools[n][0] for n in names if n in tools and not self._servers[tools[n][0]].trusted})
 
     def is_marked(self, name: str) -> bool:
         """A mark holds under either name, since a later tool can push one to its prefixed name."""

@@ -22,17 +22,17 @@ from selfmod.toolbox.tool import Caller, Failure
 MAX_RECORDED_SECONDS = 2
 
 
-async def call_tool(caller: Caller, bundle: Bundle, arguments: dict[str, Json]) -> str:
-    kit, name = caller.kit, bundle.name
+async def run_tool(caller: Caller, bundle: Bundle, arguments: dict[str, Json]) -> str:
+    kit, name, count = caller.kit, bundle.name, caller.kit.records.versions.count_call
     if function := kit.owned.functions.get(name):
         await _confirm(caller, bundle, arguments)
         if not function.pure:
+            if kit.seclusion:
+                kit.seclusion.block(caller.conversation, name)
             caller.contact(f"call {name}", None)
         began = time.monotonic()
         outcome = await function.call(arguments)
-        kit.records.versions.add(
-            name, bundle.version, 1, bool(outcome.fault), seconds=time.monotonic() - began
-        )
+        count(name, bundle.version, bool(outcome.fault), time.monotonic() - began, kit.clock.now())
         return _shown(name, outcome)
 
     scope = kit.scope(bundle, caller.user)
@@ -53,11 +53,13 @@ async def call_tool(caller: Caller, bundle: Bundle, arguments: dict[str, Json]) 
         began = time.monotonic()
         outcome = await worker.call(bundle.code, arguments, outside)
         seconds = time.monotonic() - began
-    kit.records.versions.add(name, bundle.version, 1, bool(outcome.fault), seconds=seconds)
+    count(name, bundle.version, bool(outcome.fault), seconds, kit.clock.now())
 
     for imported in bundle.code.sources.keys() - {name} if not outcome.fault else ():
         if imported not in kit.owned.sources:
-            kit.records.versions.add(imported, digest(bundle.code.sources[imported]), 1, seconds=seconds)
+            count(imported, digest(bundle.code.sources[imported]), False, seconds, kit.clock.now())
+    if kit.seclusion and outcome.fault and bundle.needs.write:  # Its folders were open for reading only.
+        kit.seclusion.blocked.add(caller.conversation)
     if outcome.fault == "load":
         raise _broken(kit, bundle, outcome.error)
     if caller.run is None:
@@ -131,6 +133,8 @@ async def confirm(
     code: str = "",
 ) -> None:
     """Wait for the owner to confirm this call of this `version`. One that they make directly needs none."""
+    if caller.kit.seclusion:
+        caller.kit.seclusion.block(caller.conversation, name)
     if caller.ledger:
         caller.ledger.require_room("irreversible_calls")
         asked = Approval(
@@ -183,6 +187,8 @@ def _outside(caller: Caller, bundle: Bundle, folder: str | None) -> Live:
         secrets=kit.secrets,
         seconds=kit.config.sandbox.seconds,
         before=before,
+        seclusion=kit.seclusion,
+        conversation=caller.conversation,
     )
 
 

@@ -9,7 +9,7 @@ from selfmod.core.messages import Json
 from selfmod.core.needs import Needs
 from selfmod.core.toolfile import read_tool
 from selfmod.gate import Kit
-from selfmod.gate.catalog import Bundle
+from selfmod.gate.catalog import Bundle, Catalog
 from selfmod.gate.checks import fingerprint
 from selfmod.gate.probation import on_probation
 from selfmod.toolbox.running import switch_on, verify
@@ -34,10 +34,8 @@ class ToolInfo:
     off: str | None = None
 
 
-def switched_on(kit: Kit) -> list[Bundle]:
+def switched_on(kit: Kit, catalog: Catalog, off: dict[str, str]) -> list[Bundle]:
     """The owner's tools and then the agent's, each in order of name."""
-    catalog = kit.catalog()
-    off = kit.records.versions.switched_off() if catalog.sources else {}
     return [bundle for name in catalog.sources if not _why_off(kit, bundle := catalog.bundle(name), off)]
 
 

@@ -65,6 +65,10 @@ class Caller:
         return self.ledger.run.kind if self.ledger else "task"
 
     @property
+    def conversation(self) -> str:
+        return self.ledger.run.conversation if self.ledger else ""
+
+    @property
     def sources(self) -> tuple[str, ...]:
         return self.ledger.sources() if self.ledger else ()
 

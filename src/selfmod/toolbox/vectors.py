@@ -25,7 +25,7 @@ class Vectors:
         try:
             async with self._turn:
                 await self._catch_up()
-            scores = self._matrix[: len(self._ids)] @ _unit(vector) if self._ids else np.empty(0)
+            scores = self._matrix[: len(self._ids)] @ unit(vector) if self._ids else np.empty(0)
         except (ValueError, TypeError):
             raise ModelError(f"{self._embeddings.name} gave vectors that differ in length.") from None
         close = np.flatnonzero(scores >= at_least)
@@ -42,7 +42,7 @@ class Vectors:
             if missing := {key: text for key, text, vector in rows if vector is None}:
                 batches += 1
                 vectors = await self._embeddings.embed(list(missing.values()), query=False)
-                made = {key: _unit(vector).tobytes() for key, vector in zip(missing, vectors, strict=True)}
+                made = {key: unit(vector).tobytes() for key, vector in zip(missing, vectors, strict=True)}
                 self._memories.save_vectors(model, made)
             self._append(
                 [key for key, _, _ in rows],
@@ -60,6 +60,6 @@ class Vectors:
         self._ids += ids
 
 
-def _unit(vector: Sequence[float]) -> NDArray[np.float32]:
+def unit(vector: Sequence[float]) -> NDArray[np.float32]:
     array = np.asarray(vector, "<f4")
     return np.asarray(array / (np.linalg.norm(array) or 1), "<f4")

@@ -15,7 +15,7 @@ from selfmod.models.embedded.history import Attempt
 SELF_PROMPT, STORE = "self_prompt", "store_memory"
 _ONLY_BY_NAME = frozenset(
     {SELF_PROMPT, STORE, "search_memory", "forget_memory", "modify_instructions"}
-    | {"spark", "checkpoint", "read_source", "edit_source"}
+    | {"spark", "checkpoint", "read_source", "edit_source", "find_tools", "call_tool"}
 )
 _ORDER = r"\b(?:use|call|run|start|launch|spawn|make|create|take|save|with) (?:an? |the |your )?"
 

@@ -177,6 +177,18 @@ REVIEW = _lesson(
     ),
 )
 
+STUDY_PLAIN = (
+    "Task: {frame}\nWrite a short Python function solve({names}) that gives the answer for any {names}.\n"
+    "{calls}"
+)
+STUDY_LINE = STUDY_PLAIN.replace("short", "one-line")
+STUDY_DESCRIBE = "Task: {frame}\n{calls}\n\nWhat does the Python function solve do? Say it in one sentence."
+DESCRIBE_OPENING = "The function"
+STUDY_DESCRIBED = "Write a short Python function solve. {summary}\n{calls}"
+FORM_LABEL = "Form of answers"
+FORM_ENTRY = "For tasks like these, reply with the answer alone.\n\n{examples}"
+NOTHING_PASSED = "I found no function that passes the examples."
+
 NOTE = "Note: {text}"
 TOOL_RESULT = "The tool {name} returned:\n{text}"
 TOOL_FAILURE = "The tool {name} failed:\n{text}"

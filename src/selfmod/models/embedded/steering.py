@@ -4,11 +4,23 @@ import json
 import re
 import uuid
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TypeAlias
 
-from selfmod.core.messages import Json, Request, ToolCall, ToolSpec, UserMessage
-from selfmod.core.wording import REFLECT
-from selfmod.models.embedded import answering, calling, cues, learning, matching, prompts, reflecting, values
+from selfmod.core.messages import Json, Note, Request, ToolCall, ToolSpec, UserMessage
+from selfmod.core.wording import COPY_OF, IMPROVE, REFLECT
+from selfmod.models.embedded import (
+    answering,
+    calling,
+    cues,
+    frames,
+    learning,
+    matching,
+    prompts,
+    reflecting,
+    studying,
+    values,
+)
 from selfmod.models.embedded.asker import Asker
 from selfmod.models.embedded.engine import Prompt
 from selfmod.models.embedded.history import CREATE, UPDATE, Attempt, read_history
@@ -36,10 +48,14 @@ class Steering:
         self._history = read_history(request.messages)
         self._task = self._history.task
         self._offered = {tool.name: tool for tool in request.tools}
+        # A tool with a frame is right for tasks of that wording, and nothing is known of it for any other.
+        self._framed = [tool for tool in request.tools if frames.frame_in(tool)]
         self._callable = [
             tool
             for tool in request.tools
-            if tool.name not in (CREATE, UPDATE) and learning.is_within_reach(self._task, tool)
+            if tool.name not in (CREATE, UPDATE)
+            and tool not in self._framed
+            and learning.is_within_reach(self._task, tool)
         ]
 
     async def next_move(self) -> Move:
@@ -52,8 +68,26 @@ class Steering:
             if edit:
                 return _call(learning.SELF_PROMPT, edit)
             return answering.say(self._asker, reflecting.summary(attempts))
+        if self._task.startswith(IMPROVE):
+            summarized = isinstance(
+                self._request.messages[0], Note
+            )  # Its earlier tries can no longer be counted.
+            if not summarized and (
+                change := await studying.next_try(self._asker, self._task, self._offered, attempts)
+            ):
+                return _call(*change)
+            passed = attempts and attempts[-1].result.ok
+            return answering.say(self._asker, attempts[-1].result.text if passed else prompts.NOTHING_PASSED)
         if attempts and (words := learning.acknowledgement(attempts[-1])):
             return answering.say(self._asker, words)
+        if framed := frames.framed(self._task, self._framed):
+            if not attempts:
+                return _call(framed[0].name, framed[1])
+            if attempts[0].value:
+                return answering.say(self._asker, attempts[0].value)
+            # The task only looked like one of that kind.
+            attempts = attempts[1:]
+            self._history = replace(self._history, attempts=attempts)
         await self._resolve_follow_up()
         try:
             return await (self._react(attempts[-1]) if attempts else self._begin())
@@ -119,6 +153,13 @@ class Steering:
             if tool and len(self._history.attempts) < MAX_ATTEMPTS:
                 return await self._use(tool)
             return answering.say(self._asker, last.result.text)
+        original = (
+            self._offered.get(last.result.text.partition(COPY_OF)[2].partition(".")[0])
+            if last.refused
+            else None
+        )
+        if original and len(self._history.attempts) < MAX_ATTEMPTS:
+            return await self._use(original)
         failures = len(self._history.attempts)
         if failures >= MAX_ATTEMPTS:
             return self._give_up(last.problem)

@@ -11,9 +11,10 @@ import platformdirs
 from filelock import FileLock
 
 from selfmod.core.errors import ModelError
+from selfmod.models import download
 
 QUANTIZATION = "Q4K"
-# Repositories often hold the same weights again for other engines, in subfolders.
+_REQUIRED = ("config.json", "tokenizer.json", "tokenizer_config.json", "*.safetensors")
 _NEEDED = ["*.safetensors", "*.safetensors.index.json", "*config.json", "tokenizer.json", "*.jinja"]
 
 
@@ -23,52 +24,8 @@ def cache_root() -> Path:
 
 
 def locate(source: str, progress: Callable[[str], None]) -> Path:
-    """The folder of the original weights. The network is used only if they are not on this machine."""
-    folder = Path(source).expanduser()
-    if not folder.is_dir():
-        if source.startswith(("/", ".", "~")):
-            raise ModelError(f"The model folder {source} does not exist. Check the path after `local:`.")
-        folder = _download(source, progress)
-    if missing := _missing(folder):
-        raise ModelError(
-            f"{source} has no {missing}. Name a chat model in Hugging Face's safetensors format."
-        )
-    return folder
-
-
-def _missing(folder: Path) -> str:
-    required = ("config.json", "tokenizer.json", "tokenizer_config.json", "*.safetensors")
-    return ", ".join(pattern for pattern in required if not any(folder.glob(pattern)))
-
-
-def _download(repo: str, progress: Callable[[str], None]) -> Path:
-    from huggingface_hub import errors, snapshot_download
-
-    def fetch(*, offline: bool) -> Path:
-        return Path(
-            snapshot_download(repo, allow_patterns=_NEEDED, ignore_patterns="*/*", local_files_only=offline)
-        )
-
-    try:
-        try:
-            if not _missing(folder := fetch(offline=True)):
-                return folder
-        except errors.LocalEntryNotFoundError:
-            pass
-        progress(f"Downloading {repo}. This happens once.")
-        return fetch(offline=False)
-    except errors.GatedRepoError as error:
-        raise ModelError(f"{repo} is gated. Accept its terms on Hugging Face, then set HF_TOKEN.") from error
-    except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
-        raise ModelError(
-            f"{repo!r} is neither a folder nor a model on Hugging Face. Check the name after `local:`."
-        ) from error
-    except Exception as error:  # The HTTP client's own errors pass through, and share no base with the rest.
-        if isinstance(error, OSError) and error.errno == errno.ENOSPC:
-            advice = "The disk is full. Free some space, or set HF_HOME to a folder on another disk."
-        else:
-            advice = f"Check the name and the network, or use local:<folder>. ({error})"
-        raise ModelError(f"Could not download {repo}. {advice}") from error
+    """The folder of the original weights."""
+    return download.locate(source, _REQUIRED, _NEEDED, progress)
 
 
 def fingerprint(folder: Path) -> str:

@@ -27,7 +27,7 @@ _SOME_PARAMETERS = 'parameters: parameter (", " parameter){0,5}'
 _ANY_PARAMETERS = 'parameters: (parameter (", " parameter){0,5})?'
 # The header ends in a forced `#`, since mistralrs can miss a stop text that is also a single token.
 _HEADER_END = '."""#'
-_AFTER_CODE = ("\nprint(", "\n```", "\n#", "\nif __name__", "\ndef main(")
+AFTER_CODE = ("\nprint(", "\n```", "\n#", "\nif __name__", "\ndef main(")
 _BODY_TOKENS = 320
 _SAMPLES = 3
 _HELPERS = 2
@@ -118,7 +118,7 @@ class Writer:
         # The cache is missed by a prompt that adds no token to it. The last space belongs to the next word.
         opening = code + gap.removesuffix(" ")
         rest = await self._asker.ask(
-            self._prompt(opening, stop=_AFTER_CODE, max_tokens=_BODY_TOKENS, temperature=self._temperature),
+            self._prompt(opening, stop=AFTER_CODE, max_tokens=_BODY_TOKENS, temperature=self._temperature),
             lambda piece: self._asker.emit(Draft(piece)),
         )
         if not rest.whole:

@@ -1,22 +1,17 @@
-"""Run one doctest example and judge it, forgiving the form where the value is right."""
+"""Run one doctest example and judge it."""
 
-import ast
 import builtins
 import contextlib
 import doctest
 import io
-import math
-import re
 import sys
 import traceback
 from typing import Any
 
 from .convert import TooLarge
+from .leniency import agrees, same_error
 from .tracebacks import describe
 from .wire import MAX_ERROR_CHARS, clip
-
-_FLAGS = doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS | doctest.DONT_ACCEPT_TRUE_FOR_1
-_matches = doctest.OutputChecker().check_output
 
 
 class _Capture(io.StringIO):
@@ -34,7 +29,6 @@ def failure(
     names: dict[str, Any], limit: int, source: str, want: str, exc_msg: str | None, flags: int
 ) -> str | None:
     """Return what the example gave if it fails, and `None` if it passes."""
-    flags |= _FLAGS
     if flags & doctest.SKIP:
         return None
     capture = _Capture(limit)
@@ -51,7 +45,7 @@ def failure(
     got = capture.getvalue()
     if got and not got.endswith("\n"):
         got += "\n"
-    if exc_msg is None and (_matches(want, got, flags) or _same_literal(want, got)):
+    if exc_msg is None and agrees(want, got, flags):
         return None
     return clip(got, MAX_ERROR_CHARS)
 
@@ -63,35 +57,4 @@ def _is_expected(error: BaseException, wanted: str, flags: int) -> bool:
     got = "".join(lines)
     if flags & doctest.IGNORE_EXCEPTION_DETAIL:
         wanted, got = wanted.partition(":")[0], got.partition(":")[0]
-    # An author cannot know under which module name its own exception classes will appear.
-    return _matches(_unqualified(wanted), _unqualified(got), flags)
-
-
-def _unqualified(line: str) -> str:
-    return re.sub(r"^(\w+\.)+(?=\w)", "", line)
-
-
-def _same_literal(want: str, got: str) -> bool:
-    try:
-        # The prompt shows nothing for None, though authors often write it out.
-        return _same(ast.literal_eval(want.strip()), ast.literal_eval(got.strip() or "None"))
-    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError, OverflowError):
-        return False
-
-
-def _same(want: Any, got: Any) -> bool:
-    kinds = {type(want), type(got)}
-    if float in kinds and kinds <= {int, float}:
-        return math.isclose(want, got, rel_tol=1e-9)
-    if len(kinds) > 1:
-        return False
-    if isinstance(want, list | tuple):
-        return len(want) == len(got) and all(map(_same, want, got))
-    if isinstance(want, dict):
-        return _same(set(want), set(got)) and all(key in got and _same(want[key], got[key]) for key in want)
-    if isinstance(want, set):
-        twins = {item: item for item in got}
-        if want == got:  # which still takes True for 1
-            return all(_same(item, twins[item]) for item in want)
-        return _same(sorted(want), sorted(got))
-    return bool(want == got)
+    return same_error(wanted, got, flags)

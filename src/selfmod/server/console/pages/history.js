@@ -32,6 +32,9 @@ function Generation({ agent, change, newest, opened }) {
         <p class="meta">
           ${change.kind !== "change" && html`<${Badge} is=${change.kind} />`}
           ${change.sources.length > 0 && html`<${Badge} is="untrusted" />`}
+          ${change.scores && html`<span class="badge good" title=${`Validation tasks of ${change.scores.tasks}, on ${change.scores.model}`}>
+            right on ${count(change.scores.before)} → ${count(change.scores.after)} of ${count(change.scores.total)} unseen tasks
+          </span>`}
           <span>by the ${change.author}${change.user && html` for ${visible(change.user)}`}</span>
           <${Time} value=${change.time} />
           <code>${visible(change.paths.slice(0, 2).join(", "))}${change.paths.length > 2 && ` +${count(change.paths.length - 2)}`}</code>
