@@ -11,8 +11,8 @@ def names(process):
     return [tool.name for tool in process.tools()]
 
 
-def making(name, value=1):
-    return call("create_tool", python_code=constant(name, value))
+def making(name):
+    return call("create_tool", python_code=constant(name, name))
 
 
 async def test_each_change_is_on_record_after_a_restart_and_can_be_undone_alone(agent):

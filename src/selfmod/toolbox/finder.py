@@ -21,7 +21,7 @@ from selfmod.toolbox.vectors import BATCH, unit
 
 MAX_QUERY_CHARS = 1000
 MAX_TERMS = 64
-WORDS_WEIGHT = 0.02  # What the best match by words adds to a cosine: enough to tell apart names and codes.
+WORDS_WEIGHT = 0.01  # What the best match by words adds to a cosine: enough to tell apart names and codes.
 RETRY_SECONDS = 600
 
 log = logging.getLogger("selfmod")
