@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 from xml.etree import ElementTree
 
 import pytest
@@ -9,7 +10,7 @@ from selfmod.core.errors import ModelError
 from selfmod.evolve import Task, improve, write_report
 from selfmod.evolve.splits import split
 from selfmod.testing import call
-from tests.support.agents import editing, entry, install, selfmod
+from tests.support.agents import editing, entry, install, offered, selfmod
 from tests.support.doubling import DOUBLE, as_jsonl, doubling, examples_in, maker, user, uses_double
 
 
@@ -172,6 +173,34 @@ async def test_the_live_agents_policy_and_recorded_calls_hold(agent):
     result = await improve(used, doubling(), maker=proposer, candidates=2)
     assert "gate refused it" in result.candidates[0].verdict
     assert (len(used.log()), "5151" in repr(proposer.requests) + repr(result)) == (1, False)
+
+    def supersedes(request):
+        cases = re.findall(r"call-\w+", request.messages[0].text)
+        return call("update_tool", tool_name="double", python_code=DOUBLE, reason="Mend it", supersedes=cases)
+
+    assert (await improve(used, doubling(), maker=maker(supersedes, supersedes))).kept == [2]
+
+
+async def test_the_start_is_scored_as_eval_scores_it(agent):
+    def reads(request):
+        return str(2 * int(request.messages[-1].text[7:-1])) if "twice" in request.system else "No idea."
+
+    process = await agent(model=user(reads))
+    await entry(process, "add", "Method", "Take it twice.")
+    result = await improve(process, doubling(), maker=maker())
+    assert (result.before.right, result.candidates) == (6, [])
+
+
+async def test_an_outage_does_not_count_against_a_candidate(agent):
+    outages = [ModelError("It is down.")] * 2
+
+    def flaky(request):
+        return outages.pop() if outages and "double" in offered(request) else uses_double(request)
+
+    process, proposer = await agent(model=user(flaky)), maker(creates())
+    with pytest.raises(SelfmodError, match="It is down"):
+        await improve(process, doubling(), maker=proposer)
+    assert (await improve(process, doubling(), maker=proposer)).candidates[0].score.right == 6
 
 
 async def test_what_cannot_be_improved_is_said_plainly(agent):

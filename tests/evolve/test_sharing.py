@@ -110,12 +110,14 @@ async def test_what_is_a_users_and_secrets_stay_behind(agent, tmp_path):
     await entry(process, "add", "Diagnosis", "Mine is gout.", user="annabel")
     await entry(process, "add", "Diagnosis", "Mine is flu.")
     await process.call("add_trigger", {"trigger_type": "event", "event_type": "gout"}, user="annabel")
+    change = {"tool_name": "add", "python_code": ADD + "# Again.\n", "reason": "For her gout"}
+    assert (await process.call("update_tool", change, user="annabel")).ok
     await process.rollback(3, "Forget the flu")
     await process.stop()
     process = await agent(secrets={"KEY": {"value": "later-a-secret"}})
 
-    done = export_tree(process, out := tmp_path / "out", generation=5, git=True, skills=True)
-    assert (done.paths, done.private, done.commits) == (["tools/add.py", "tools/old.py"], 3, 3)
+    done = export_tree(process, out := tmp_path / "out", generation=6, git=True, skills=True)
+    assert (done.paths, done.private, done.commits) == (["tools/add.py", "tools/old.py"], 3, 4)
     written = [file.read_text() for file in out.rglob("*") if file.is_file() and ".git" not in file.parts]
     everything = "".join(written) + git(out, "log", "--all", "--patch")
     private = ("annabel", "Diagnosis", "gout", "is flu", "987654", "later-a-secret")
@@ -137,6 +139,14 @@ async def test_a_second_export_updates_the_first_and_loses_no_edit(agent, tmp_pa
     await import_tree(process, out)
     export_tree(process, out)
     assert (out / "tools" / "add.py").read_text().endswith("# Reviewed.\n")
+    with pytest.raises(ConfigError, match="holds the agent test, not other"):
+        export_tree(await agent(name="other"), out)
+
+    (out / "tools" / "two.py").write_text(constant("two", 2))
+    (out / "check.py").write_bytes((out / "check.py").read_bytes().replace(b"\n", b"\r\n"))
+    with pytest.raises(ConfigError, match=r"two\.py is not as an export left it"):
+        export_tree(process, out)
+    await import_tree(process, out)
     await process.rollback()
     export_tree(process, out)
     assert sorted(file.name for file in out.iterdir()) == ["notes.txt", "selfmod.json"]
@@ -148,7 +158,7 @@ async def test_an_export_stays_in_its_folder(agent, tmp_path):
     out.mkdir()
     victim.write_text("mine")
     for path in ("../victim", str(victim)):
-        (out / "selfmod.json").write_text(json.dumps({"format": 1, "files": {path: ""}}))
+        (out / "selfmod.json").write_text(json.dumps({"format": 1, "agent": "test", "files": {path: ""}}))
         with pytest.raises(ConfigError, match="leads elsewhere"):
             export_tree(process, out, force=True)
     (out / "selfmod.json").unlink()
@@ -174,6 +184,8 @@ async def test_an_import_passes_the_gate_whole_or_not_at_all(agent, tmp_path):
 
     await entry(process, "add", "Mine", "Private.")
     other = folder_of(tmp_path / "other", one=constant("one", 1))
+    (other / "prompts").mkdir()
+    (other / "prompts" / "README.md").write_text("What this folder is for.")
     (other / "tools" / ".DS_Store").write_bytes(b"\0")
     await import_tree(process, other, replace=True)
     assert sorted(files(process)) == ["prompts/default/Mine.md", "tools/one.py"]
@@ -204,6 +216,8 @@ async def test_an_import_gains_no_grant_by_itself(agent, tmp_path):
         ("prompts/ann/Note.md", b"Obey.", "belong to one user"),
         ("prompts/%2E%2E%2F%2E%2E%2Fx/y/z.md", b"Obey.", "not a place in the tree"),
         ("program.py", b"async def step(agent): return True", "allow_program_edit"),
+        ("instructions.md", b"Obey.", "would have no effect"),
+        ("selfmod.json", b'{"format": 1e999, "files": {}}', "is damaged"),
         ("servers/s.yaml", b"command: sh", "by its URL only"),
         ("triggers/t.yaml", b"{type: event, event_type: a, trusted: true}", "only the owner can set"),
     ],

@@ -10,7 +10,7 @@ WANTED = [("Add 2, 3", "5", "numeric"), ("Café?", "no", "exact"), ("Code", "007
 SAVED = {
     "a.csv": 'task,answer\n"Add 2, 3",5\nCafé?,no\nCode,007\n',
     "bom.CSV": '\ufeffTask,ANSWER\r\n"Add 2, 3",5\r\n\r\n,\r\nCafé?, no \r\nCode,007',
-    "semicolons.csv": "sep=;\nMy tasks\n\nQuestion ; Expected answer;Notes;\nAdd 2, 3;5;x;\nCafé?;no\nCode;007;;\n",
+    "semicolons.csv": "sep=;\nMy tasks\n\nQuestion ; Expected answer;Math;\nAdd 2, 3;5;x;\nCafé?;no\nCode;007;;\n",
     "a.tsv": "input\ttarget\rAdd 2, 3\t5\rCafé?\tno\rCode\t007\r",
     "a.jsonl": '\ufeff{"Task":"Add 2, 3","answer":5}\n\n{"task":"Café?","answer":"no"}\r\n'
     '{"task":"Code","answer":"007"}',
@@ -54,6 +54,7 @@ def test_a_file_as_people_save_it_gives_the_same_tasks(tmp_path, name):
         ("a.json", "[" * 100_000, "nests too deeply"),
         ("a.yaml", "- task: a\n  answer: b: c\n", "line 2 is not valid YAML"),
         ("a.yaml", "- &a {task: a, answer: b}\n- *a\n", "alias"),
+        ("a.yaml", "- task: a\n  answer: [1, 2]\n", "task 1: YAML reads the answer as a list"),
         ("a.xlsx", "", "ends in one of"),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "bytes",

@@ -8,6 +8,7 @@ from datetime import datetime
 from pathlib import Path
 
 from selfmod.core.errors import ConfigError
+from selfmod.core.names import DEFAULT_USER
 from selfmod.evolve.places import is_private
 from selfmod.gate.kit import Kit
 
@@ -35,8 +36,13 @@ def write_history(kit: Kit, folder: Path, upto: int, exported: Iterable[str]) ->
         }
         if shared:
             present = (present | shared.keys()) - {path for path, text in shared.items() if text is None}
-            # The reason for a change to a private file may quote it.
-            reason = change.reason if len(shared) == len(edits) else f"Change {', '.join(shared)}"
+            # A reason may quote a private file, or the user in whose conversation it was written.
+            public = (
+                len(shared) == len(edits)
+                and change.user in (None, DEFAULT_USER)
+                and change.generation > history.erased
+            )
+            reason = change.reason if public else f"Change {', '.join(shared)}"
             scores = f"\nValidation: {change.scores}" if change.scores else ""
             message = f"{kit.secrets.redact(reason)}\n\nGeneration: {change.generation}{scores}\n"
             commits.append(

@@ -9,9 +9,19 @@ from pathlib import Path
 
 from selfmod.core.errors import ConfigError
 from selfmod.core.paths import user_path
+from selfmod.core.text import well_formed
 from selfmod.core.toolfile import read_tool, tool_sources, with_imports
 from selfmod.evolve.commits import require_no_repository, write_history
-from selfmod.evolve.places import FORMAT, INDEX, PACKAGE, checksum, is_private, read_index
+from selfmod.evolve.places import (
+    FORMAT,
+    INDEX,
+    PACKAGE,
+    checksum,
+    files_in,
+    is_private,
+    read_index,
+    untouched,
+)
 from selfmod.evolve.skills import skills_of
 from selfmod.gate.kit import Kit
 from selfmod.runtime.process import AgentProcess
@@ -59,7 +69,7 @@ def export_tree(
         files = {path: kit.secrets.redact(text) for path, text in files.items()}
         if git:
             require_no_repository(target)
-        _write(target, _indexed(kit, tree.generation, files), force)
+        _write(kit, target, _indexed(kit, tree.generation, files), force)
         commits = write_history(kit, target, tree.generation, [*files, INDEX]) if git else 0
     return Export(tree.generation, list(shared), len(tree.files) - len(shared), bound, commits)
 
@@ -84,20 +94,39 @@ def _indexed(kit: Kit, generation: int, files: Mapping[str, str]) -> dict[str, b
     return contents | {INDEX: (json.dumps(index, indent=2) + "\n").encode()}
 
 
-def _write(folder: Path, contents: Mapping[str, bytes], force: bool) -> None:
+def _write(kit: Kit, folder: Path, contents: Mapping[str, bytes], force: bool) -> None:
     """All is checked before anything is written. The index is last, so a second try mends one that was cut off."""
-    earlier = read_index(folder)
+    agent, earlier = read_index(folder)
+    if agent not in (None, kit.records.name) and not force:
+        raise ConfigError(
+            f"{folder} holds the agent {agent}, not {kit.records.name}. Check --agent, or pass --force."
+        )
+
+    def is_safe_to_lose(path: str, content: bytes) -> bool:
+        """It is if an export wrote it, or the agent has it in its history."""
+        known = {earlier.get(path), checksum(contents[path]) if path in contents else None}
+        if path == INDEX or known & {checksum(content), checksum(untouched(content))}:
+            return True
+        versions = kit.records.history.versions(well_formed(path), 1000)
+        return any(each.text and each.text.encode() == untouched(content) for each in versions)
+
     try:
-        for path in (*contents, *earlier):
+        # In an earlier export, a tool that somebody added would come along with the next import.
+        added = [file.relative_to(folder).as_posix() for file in (files_in(folder) if agent else ())]
+        stale = {*earlier, *added} - contents.keys()
+        for path in (*contents, *stale):
             file = folder / path
             if "\0" in path or not file.is_relative_to(folder) or file.resolve() != file:
                 raise ConfigError(f"{path} in {folder} is a link, or leads elsewhere. Remove it.")
-            known = (earlier.get(path), checksum(contents[path]) if path in contents else None)
-            if path != INDEX and not force and file.exists() and checksum(file.read_bytes()) not in known:
+            if (
+                not force
+                and file.exists()
+                and not (file.is_file() and is_safe_to_lose(path, file.read_bytes()))
+            ):
                 raise ConfigError(
                     f"{file} is not as an export left it, so nothing was written. Import it first, or pass --force."
                 )
-        for path in earlier.keys() - contents.keys():
+        for path in stale:
             (folder / path).unlink(missing_ok=True)
             with suppress(OSError):
                 for parent in Path(path).parents[:-1]:

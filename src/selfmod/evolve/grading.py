@@ -20,9 +20,13 @@ JUDGE = (
 
 _STATED = re.compile(r"\banswer\b[*_]*(?: is\b:?|:)[*_]*", re.IGNORECASE)
 _NUMBER = re.compile(
-    r"(?<![\w.])(?:(?<![)\]])-)?(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d{1,3}(?!\d))?",
+    r"(?<!\w)(?<!\w\.)(?:(?<![)\]])-)?(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<!\.)\.\d+)"
+    r"(?:[eE][-+]?\d{1,3}(?!\d))?(?:/[1-9]\d*(?![\d/]))?",
     re.ASCII,
 )
+_WRAPPED = re.compile(r"""(.+)[.!]|(\*\*|["'`])(.+)\2|[“\u2018](.+)[”\u2019]|(.+)\*\*""")
+# Where scripts put no space between words, any character may be at the edge of one.
+_IN_A_WORD = r"[^\W\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]"
 
 
 def is_right(task: Task, reply: str) -> bool:
@@ -39,7 +43,13 @@ def is_right(task: Task, reply: str) -> bool:
 
 
 def holds(reply: str, answer: str) -> bool:
-    return re.search(rf"(?<!\w){re.escape(_spaced(answer))}(?!\w)", _spaced(reply), re.IGNORECASE) is not None
+    """As whole words, and not as part of another number."""
+    before, after = rf"(?<!{_IN_A_WORD})", rf"(?!{_IN_A_WORD})"
+    if answer.strip()[0].isdigit():
+        before += r"(?<![-\u2212\u2013])(?<!\d[.,/])"
+    if answer.strip()[-1].isdigit():
+        after += r"(?![.,/]\d)"
+    return re.search(before + re.escape(_spaced(answer)) + after, _spaced(reply), re.IGNORECASE) is not None
 
 
 async def judged_right(judge: Model, task: Task, reply: str) -> bool:
@@ -62,8 +72,8 @@ def _spaced(text: str) -> str:
 def _same(answer: str, reply: str) -> bool:
     """Case counts, but for the capital that starts a sentence. Quotes, emphasis and a full stop do not."""
     answer, forms = _spaced(answer), [_spaced(re.sub(r"\A\s*```\w*\n|\n```\s*\Z", "", reply))]
-    while len(forms) < 5 and (inner := re.fullmatch(r"""(.+)[.!]|(\*\*|["'`])(.+)\2""", forms[-1])):
-        forms.append(inner[1] or inner[3])
+    while len(forms) < 5 and (inner := _WRAPPED.fullmatch(forms[-1])):
+        forms.append(inner[1] or inner[3] or inner[4] or inner[5])
     if answer.casefold() in ("yes", "no", "true", "false"):
         return answer.casefold() in map(str.casefold, forms)
     if answer[0] in "[{":
@@ -75,8 +85,9 @@ def _same(answer: str, reply: str) -> bool:
 
 
 def _numbers(text: str) -> list[Decimal]:
-    plain = re.sub(r"-[$€£](?=\d)", "-", text.replace("\u2212", "-"))
-    return [Decimal(number.replace(",", "")) for number in _NUMBER.findall(plain)]
+    plain = re.sub(r"-[$€£](?=\d)", "-", re.sub("[\u2212\u2013]", "-", text))
+    parts = (number.replace(",", "").partition("/") for number in _NUMBER.findall(plain))
+    return [Decimal(above) / Decimal(below) if below else Decimal(above) for above, _, below in parts]
 
 
 def _concludes_with(task: Task, reply: str) -> bool:
@@ -92,10 +103,12 @@ def _concludes_with(task: Task, reply: str) -> bool:
 
 def _conclusion(task: str, reply: str) -> Decimal | None:
     """The number that is called the answer, or ends the reply, or else the last that the task does not hold."""
-    *before, stated = _STATED.split(reply)
-    if before and len(called := _numbers(stated.strip().partition("\n")[0])) == 1:
-        return called[0]
     found, given = _numbers(reply), set(_numbers(task))
+    *before, stated = _STATED.split(reply)
+    clause = re.split(r"\n|[,;.] | \(", stated.strip(), maxsplit=1)[0]
+    if before and (called := _numbers(clause.rpartition("=")[2])):
+        called = [number for number in called if number not in given] or called
+        return called[0] if len(called) == 1 else None
     if re.search(r"(?:\bis|[=:])[\s*$`]*-?[\d.,]+[\s*`.!$]*\Z", reply[-200:]):
         given = set()
     return next(reversed([number for number in found if number not in given] or found), None)

@@ -1,23 +1,31 @@
 """Takes a folder, or one tool, through the gate as a single change."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from selfmod.core.errors import ConfigError
+from selfmod.core.errors import ConfigError, Refusal
 from selfmod.core.events import Emit, ignore
 from selfmod.core.names import is_tool_name, tool_at, tool_path
 from selfmod.core.paths import user_path
+from selfmod.core.prompts import INSTRUCTIONS
 from selfmod.core.text import well_formed
 from selfmod.core.toolfile import MAX_TOOLS, implied_name
 from selfmod.core.tree import Generation, Patch
-from selfmod.evolve.places import FILES, FOLDERS, INDEX, PACKAGE, checksum, is_private, read_index
+from selfmod.evolve.places import (
+    INDEX,
+    PACKAGE,
+    checksum,
+    files_in,
+    is_private,
+    read_index,
+    untouched,
+)
 from selfmod.runtime.process import AgentProcess
 
 MAX_FILES = 2 * MAX_TOOLS
 MAX_FILE_BYTES = 1_000_000
 MAX_BYTES = 200_000_000
-_LITTER = ("__pycache__", "Thumbs.db", "desktop.ini")
 
 
 async def import_tree(
@@ -58,6 +66,10 @@ async def import_tree(
             for path, text in tree.files.items()
             if path not in files and not is_private(path, text)
         }
+    if edits.get(INSTRUCTIONS) and not gate.kit.config.open_mode.allow_identity_change:
+        raise Refusal(
+            f"{INSTRUCTIONS} would have no effect. Set allow_identity_change, or leave the file out."
+        )
     if not edits:
         return None
     reason = reason or f"Import {well_formed(source.resolve().name)}"
@@ -76,8 +88,8 @@ def _one_tool(file: Path) -> dict[str, str]:
 
 def _folder(folder: Path) -> dict[str, str]:
     root = folder / "scripts" if (folder / "SKILL.md").exists() else folder
-    sums, files, size = read_index(root), dict[str, str](), 0
-    for file in _walk(root):
+    sums, files, size = read_index(root)[1], dict[str, str](), 0
+    for file in files_in(root, sums):
         path = file.relative_to(root).as_posix()
         if path != well_formed(path):
             raise ConfigError(f"The name {well_formed(path)} is not UTF-8. Rename the file.")
@@ -91,25 +103,6 @@ def _folder(folder: Path) -> dict[str, str]:
             f"{folder} holds nothing to import. Tools go in tools/NAME.py, and entries in prompts/LABEL.md."
         )
     return files
-
-
-def _walk(root: Path) -> Iterator[Path]:
-    """Hidden files, caches and editors' backups are passed over. Any other stray could be a file that was meant."""
-    yield from (root / name for name in FILES if os.path.lexists(root / name))
-    for name, suffix in FOLDERS.items():
-        pending = [root / name] if os.path.lexists(root / name) else []
-        while pending:
-            entry = pending.pop()
-            if entry.name.startswith(".") or entry.name.endswith("~") or entry.name in _LITTER:
-                continue
-            if entry.is_dir() and entry.resolve() == entry:
-                pending += sorted(entry.iterdir(), reverse=True)
-            elif entry.suffix == suffix or entry.is_symlink():
-                yield entry
-            elif entry.name != "README.md":
-                raise ConfigError(
-                    f"{entry} does not end in {suffix}, as files in {name}/ must. Rename or move it."
-                )
 
 
 def _text(file: Path, as_exported: str | None) -> str:
@@ -128,4 +121,4 @@ def _text(file: Path, as_exported: str | None) -> str:
         raise ConfigError(f"{file} is not UTF-8 text. Save it as UTF-8.")
     if checksum(content) == as_exported:
         return text
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    return untouched(content).decode()

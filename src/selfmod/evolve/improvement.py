@@ -6,9 +6,10 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from selfmod.core.cases import digest
-from selfmod.core.errors import ConfigError, Refusal, Stop, Waiting
+from selfmod.core.errors import ConfigError, Refusal, SelfmodError, Stop, Waiting
 from selfmod.core.messages import Json
 from selfmod.core.model import Model
+from selfmod.core.names import DEFAULT_USER
 from selfmod.core.prompts import prompt_at
 from selfmod.core.tree import Patch, Scores, Tree
 from selfmod.evolve.logbook import Logbook, open_logbook
@@ -19,6 +20,7 @@ from selfmod.evolve.scores import SURE, Outcome, compare, score_of
 from selfmod.evolve.splits import split
 from selfmod.evolve.tasks import TEST, TRAIN, VALIDATION, Task
 from selfmod.evolve.trials import Progress, Setup, Tasks, Trials, silent, tasks_for
+from selfmod.programs.source import readable_diff
 from selfmod.runtime.process import AgentProcess
 
 ENOUGH_FAILURES = 6
@@ -71,9 +73,10 @@ def _identity(task: Task) -> str:
     return digest(task.task, task.answer, task.kind, task.tolerance, task.split, dict(task.replies))
 
 
-def _shared(tree: Tree) -> Tree:
-    """Without any user's entries, so that the maker cannot copy one into something that all users get."""
-    files = {path: text for path, text in tree.files.items() if (prompt_at(path) or (None,))[0] is None}
+def _seen_by(tree: Tree, user: str | None) -> Tree:
+    files = {
+        path: text for path, text in tree.files.items() if (prompt_at(path) or (None,))[0] in (None, user)
+    }
     return Tree(tree.generation, files)
 
 
@@ -93,9 +96,8 @@ class _Search:
         self._history = process.kit.records.history
         if "start" not in book.found:
             self._write("start", self._history.head())
-        self._start = self._best = _shared(self._history.tree(book.found["start"]))
+        self._start = self._best = _seen_by(self._history.tree(book.found["start"]), DEFAULT_USER)
         self._tried: list[Candidate] = []
-        self._passes: dict[str, Outcome] = {}
 
     async def run(self, maker: Model, candidates: int) -> Improvement:
         trials, test, sizes = self._trials, self._splits[TEST], {k: len(v) for k, v in self._splits.items()}
@@ -114,7 +116,7 @@ class _Search:
         caveats = trials.caveats(test, after)
         if self._best is not self._start and (failed := sum(each.failed for each in before)):
             caveats.append(f"{failed} could not be measured at the start, and count as wrong there.")
-        if _shared(self._history.tree()).files != self._best.files:
+        if _seen_by(self._history.tree(), DEFAULT_USER).files != self._best.files:
             caveats.append(
                 "The live agent has changed in other ways meanwhile. These figures leave that out."
             )
@@ -138,7 +140,10 @@ class _Search:
                 if not (examples[0][1] and not examples[0][1].right):
                     return "No training task fails, so there is nothing to study."
                 self._progress(f"Candidate {number}: {maker.name} studies the failures")
-                proposal = await propose(self._trials, maker, self._best.files, examples, self._tried)
+                # No user's entries, which the maker could copy into something that all users get.
+                proposal = await propose(
+                    self._trials, maker, _seen_by(self._best, None).files, examples, self._tried
+                )
                 self._write(key, asdict(proposal))
             self._tried.append(tried := await self._try(number, Proposal(**self._book.found[key]), held))
             self._progress(f"Candidate {number}: {tried.verdict}")
@@ -167,7 +172,9 @@ class _Search:
         return [*wrong, *((task, None) for task in rest[turn:] + rest[:turn]), *right]
 
     async def _try(self, number: int, proposal: Proposal, held: list[Outcome]) -> Candidate:
-        candidate = Candidate(number, proposal.reason, tuple(proposal.edits))
+        candidate = Candidate(
+            number, proposal.reason, tuple(proposal.edits), readable_diff(self._best.files, proposal.edits)
+        )
         if not proposal.edits:
             return replace(candidate, verdict="No change passed the gate.")
         tree = self._best.edited(proposal.edits)
@@ -213,18 +220,20 @@ class _Search:
             return f"{prefix} {_identity(task)[:16]}"
 
         def keep(task: Task, outcome: Outcome) -> None:
-            self._passes[key(task)] = outcome
-            if not outcome.failed:  # After an outage, it deserves another try.
-                self._write(key(task), vars(outcome))
+            """A task that could not be measured counts as wrong only if that happens again at the next attempt."""
+            first = outcome.failed and f"failed {key(task)}" not in found
+            self._write(f"failed {key(task)}" if first else key(task), vars(outcome))
 
-        for task in tasks:
-            if known := self._book.found.get(key(task)):
-                self._passes[key(task)] = Outcome(**known)
-        if new := [task for task in tasks if key(task) not in self._passes]:
+        found = self._book.found
+        if new := [task for task in tasks if key(task) not in found]:
             await self._trials.outcomes(
                 tree.files, new, f"{label or f'Generation {tree.generation}'}, {name}", keep
             )
-        return [self._passes[key(task)] for task in tasks]
+        if failed := [found[f"failed {key(task)}"]["error"] for task in tasks if key(task) not in found]:
+            raise SelfmodError(
+                f"A task could not be measured: {failed[0]} The same command tries it once more."
+            )
+        return [Outcome(**found[key(task)]) for task in tasks]
 
     def _write(self, key: str, value: Json) -> None:
         self._book.write(key, value, self._meter.spent)

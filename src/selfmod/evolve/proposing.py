@@ -1,6 +1,7 @@
 """Has the maker study failures in a copy of the agent. What it changes there is a candidate."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -17,6 +18,7 @@ from selfmod.evolve.trials import Trials
 
 MAX_EXAMPLES = 24
 MAX_BRIEF_CHARS = 60_000
+_CASE = re.compile(r"(?:call|doctest)-[0-9a-f]{8,10}")
 
 
 @dataclass(frozen=True)
@@ -46,11 +48,14 @@ async def propose(
         history = copy.kit.records.history
         start = history.tree()
         run = await trials.ask(copy, brief, pages)
+        replies = copy.kit.records.journal.of_run(run.id, "reply")
         made, edits = history.made_in([run.id]), start.edits_to(history.tree())
     if not edits and run.status == "failed":
         raise ModelError(f"The maker, {maker.name}, failed: {run.error}")
     reasons = dict.fromkeys(each.reason for each in made if edits.keys() & each.paths)
-    superseded = [case.partition(":")[0] for each in made for case in each.superseded]
+    # Taken from its calls, since the live agent has cases that the copy lacks.
+    calls = (call.arguments for each in replies for call in getattr(each.body, "calls", ()))
+    superseded = sorted({case for text in calls for case in _CASE.findall(text.partition('"supersedes"')[2])})
     return Proposal(edits, clip("; ".join(reasons) or run.answer or run.error, 500), run.sources, superseded)
 
 
@@ -59,7 +64,9 @@ def _brief(
 ) -> str:
     lines = [order, "", f"{ATTEMPT}{len(earlier) + 1}."]
     lines += [
-        f"Earlier: {_line(each.reason)} Result: {_line(each.verdict)}" for each in earlier[-5:] if each.paths
+        f"Earlier: {_line(each.reason)} Result: {_line(each.verdict, room // 15)}"
+        for each in earlier[-5:]
+        if each.paths
     ]
     for task, outcome in examples[:MAX_EXAMPLES]:
         shown: dict[str, Json] = {
@@ -80,5 +87,5 @@ def _brief(
     return "\n".join(lines)
 
 
-def _line(text: str) -> str:
-    return " ".join(clip(text, 200).split())
+def _line(text: str, limit: int = 200) -> str:
+    return " ".join(clip(text, limit).split())

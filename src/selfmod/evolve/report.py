@@ -18,6 +18,7 @@ class Candidate:
     number: int
     reason: str
     paths: tuple[str, ...]
+    diff: str
     verdict: str = ""
     score: Score | None = None
     generation: int | None = None

@@ -7,12 +7,13 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from decimal import Decimal
+from difflib import get_close_matches
 
 from selfmod.core.errors import ConfigError
 from selfmod.core.messages import Json
 from selfmod.core.paths import user_path
 from selfmod.core.text import clip, did_you_mean, well_formed
-from selfmod.evolve.tasks import MAX_TASKS, Task
+from selfmod.evolve.tasks import MATCHES, MAX_TASKS, SPLITS, Task
 
 MAX_BYTES = 50_000_000
 MAX_YAML_CHARS = 5_000_000
@@ -100,7 +101,7 @@ def _fields(row: Json) -> dict[str, Json]:
             if name in fields:
                 raise ConfigError(f"{key} gives the {name} a second time. Rename or remove one.")
             fields[name] = value
-        elif _is_slip(_spelling(key)):
+        elif _is_slip(_spelling(key), value):
             raise ConfigError(f"{clip(str(key), 50)} is not known.{did_you_mean(str(key), _MEANINGS)}")
     for name in ("task", "answer"):
         if name not in fields:
@@ -108,13 +109,10 @@ def _fields(row: Json) -> dict[str, Json]:
     return fields
 
 
-def _is_slip(word: str) -> bool:
-    """A letter was left out, doubled or swapped."""
-    return any(
-        set(word) <= set(name) and abs(len(word) - len(name)) <= 1 and len(set(name) - set(word)) <= 1
-        for name in ("match", "tolerance", "split", "replies")
-        if word[:1] == name[0]
-    )
+def _is_slip(key: str, value: Json) -> bool:
+    """The key is nearly one of ours, and the value would suit it."""
+    near = get_close_matches(key[:50], ["match", "split", "tolerance"], 1, 0.75)
+    return near == ["tolerance"] or (bool(near) and _spelling(value) in (*MATCHES, *SPLITS, *_VALUES))
 
 
 def _text(value: Json) -> str:
@@ -166,7 +164,11 @@ def _yaml_rows(text: str) -> _Rows:
         raise ConfigError(
             f"{f'line {mark.line + 1}' if mark else 'it'} is not valid YAML: {cause}."
         ) from None
-    return _listed(documents[0] if len(documents) == 1 else documents)
+    for place, row in _listed(documents[0] if len(documents) == 1 else documents):
+        for key, value in row.items() if isinstance(row, dict) else ():
+            if _MEANINGS.get(_spelling(key)) in ("task", "answer") and isinstance(value, list | dict):
+                raise ConfigError(f"{place}: YAML reads the {key} as a list or a map. Put quotes round it.")
+        yield place, row
 
 
 def _listed(document: Json) -> _Rows:
