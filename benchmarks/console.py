@@ -56,7 +56,9 @@ def seed(home: Path, manifest: Path) -> None:
             records.runs.add(run, "")
             for body in (UserMessage(run.task), Reply(run.answer)):
                 records.journal.append(run, body, start)
-            records.memories.add("default", Memory(0, "default", f"Fact {number}", (), (), run.id, start))
+            records.memories.add(
+                "default", Memory(0, "default", f"Fact {number}", (), (), run.id, start), 10**6
+            )
         for number in range(1, GENERATIONS + 1):
             path, text = f"tools/tool_{number % TOOLS}.py", TOOL.format(number % TOOLS, number)
             if number <= 10:

@@ -36,6 +36,7 @@ async def main(count: int) -> None:
                     memories.add(
                         "default",
                         Memory(0, "default", text(rng.randint(8, 30)), (), (), None, datetime.now(UTC)),
+                        count,
                     )
             cases = {
                 "search, 3 words": ("search_memory", [{"query": text(3)} for _ in range(200)]),

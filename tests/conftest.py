@@ -3,16 +3,41 @@ from hypothesis import settings
 
 from selfmod import AgentProcess, ProcessConfig
 from selfmod.testing import ScriptedModel
+from tests.support.services import Postgres
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 
+ON_BOTH_DATABASES = ("store", "gate", "runtime", "toolbox")
+
+
+def pytest_generate_tests(metafunc):
+    test = metafunc.definition
+    if test.path.parent.name in ON_BOTH_DATABASES and not any(
+        map(test.get_closest_marker, ("sqlite", "slow"))
+    ):
+        metafunc.parametrize(
+            "home", ["sqlite", pytest.param("postgres", marks=pytest.mark.cluster)], indirect=True
+        )
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
 @pytest.fixture(autouse=True)
-def home(tmp_path, monkeypatch):
+def home(request, tmp_path, monkeypatch):
     """No test touches the user's own agents."""
     monkeypatch.setenv("SELFMOD_HOME", str(tmp_path / "home"))
-    monkeypatch.delenv("SELFMOD_AGENT", raising=False)
+    for name in ("SELFMOD_AGENT", "SELFMOD_DATABASE_URL", "SELFMOD_TEMPORAL"):
+        monkeypatch.delenv(name, raising=False)
+    if getattr(request, "param", None) == "postgres":
+        server = request.getfixturevalue("postgres")
+        monkeypatch.setenv("SELFMOD_DATABASE_URL", server.url(name := server.new_database()))
+        request.addfinalizer(lambda: server.execute(f"DROP DATABASE {name} WITH (FORCE)"))
     return tmp_path / "home"
 
 

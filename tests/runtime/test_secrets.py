@@ -1,7 +1,7 @@
 import logging
 
 from selfmod.testing import Reply, call
-from tests.support.agents import constant, declaring, install
+from tests.support.agents import all_that_is_stored, constant, declaring, install
 from tests.support.site import Site
 
 VALUE = "tok-4f9c/81d2+e7"
@@ -64,7 +64,7 @@ async def test_a_secret_reaches_its_host_and_nothing_else(agent, home, tmp_path,
     assert seen[-1].run.answer == "It is [secret TOKEN]."
     await process.rollback(reason=f"It leaked {VALUE}")
 
-    stored = b"".join(file.read_bytes() for file in home.glob("selfmod.db*"))
+    stored = all_that_is_stored(home)
     assert b"[secret TOKEN]" in stored
     everything = repr([process.config.model.requests, seen, process.config.secrets, caplog.text, stored])
     assert VALUE not in everything

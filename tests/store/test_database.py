@@ -1,6 +1,4 @@
-import sqlite3
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -8,13 +6,13 @@ from alembic.migration import MigrationContext
 
 from selfmod import StoreError
 from selfmod.store import Store
-from selfmod.store.database import Database
 from selfmod.store.tables import REVISION, metadata
 from tests.support.agents import ADD, install, selfmod
 
 
-def test_the_migrations_build_the_schema_that_the_code_uses(tmp_path):
-    with closing(Database(tmp_path / "a %41?#é" / "db")) as database, database.transaction() as connection:
+def test_the_migrations_build_the_schema_that_the_code_uses(tmp_path, monkeypatch):
+    monkeypatch.setenv("SELFMOD_HOME", str(odd := tmp_path / "a %41?#é"))
+    with Store(odd) as store, store.database.read() as connection:
         context = MigrationContext.configure(
             connection, opts={"include_name": lambda name, *_: "memory_index" not in (name or "")}
         )
@@ -22,6 +20,7 @@ def test_the_migrations_build_the_schema_that_the_code_uses(tmp_path):
         assert compare_metadata(context, metadata) == []
 
 
+@pytest.mark.sqlite
 def test_only_its_user_can_read_the_store(home):
     Store(home).close()
     assert (home.stat().st_mode & 0o077, (home / "selfmod.db").stat().st_mode & 0o077) == (0, 0)
@@ -33,6 +32,7 @@ def test_processes_that_start_together_share_one_new_store(home):
     assert [(each.stdout, each.stderr) for each in results] == [("[]\n", "")] * 3
 
 
+@pytest.mark.sqlite
 @pytest.mark.parametrize("damage", [lambda data: b"", lambda data: b"x" * 9000, lambda data: data[:5000]])
 async def test_a_store_that_cannot_be_read_is_never_taken_for_an_empty_one(agent, home, damage):
     process = await agent()
@@ -46,13 +46,13 @@ async def test_a_store_that_cannot_be_read_is_never_taken_for_an_empty_one(agent
 
 
 def test_a_newer_schema_is_refused(home):
-    Store(home).close()
-    with closing(sqlite3.connect(home / "selfmod.db")) as connection, connection:
-        connection.execute("UPDATE alembic_version SET version_num = '9999'")
+    with Store(home) as store, store.database.write() as connection:
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
     with pytest.raises(StoreError, match="newer selfmod"):
         Store(home)
 
 
+@pytest.mark.sqlite
 def test_a_home_that_cannot_be_made_says_what_to_set(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(StoreError, match="SELFMOD_HOME"):

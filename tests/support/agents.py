@@ -8,6 +8,8 @@ import sys
 from textwrap import dedent
 
 from selfmod.core.needs import Needs
+from selfmod.store import Store
+from selfmod.store.tables import metadata
 from selfmod.testing import call
 
 ADD = '''def add(a: int, b: int) -> int:
@@ -93,3 +95,14 @@ def editing(old, new, path="program.py", **more):
 
 async def edit(process, old, new, path="program.py", **more):
     return await process.call("edit_source", json.loads(editing(old, new, path, **more).arguments))
+
+
+def all_that_is_stored(home):
+    """The bytes of the SQLite files, or each row of the PostgreSQL database."""
+    if not os.environ.get("SELFMOD_DATABASE_URL"):
+        return b"".join(file.read_bytes() for file in home.glob("selfmod.db*"))
+    with Store(home) as store, store.database.read() as connection:
+        tables = [*metadata.tables, "memory_index"]
+        return repr(
+            [connection.exec_driver_sql(f"SELECT t::text FROM {name} t").all() for name in tables]
+        ).encode()

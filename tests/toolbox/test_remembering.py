@@ -4,7 +4,7 @@ import pytest
 
 from selfmod.core.paths import history_path
 from selfmod.testing import Note, ScriptedModel, call
-from tests.support.agents import ADD, entry, install, selfmod
+from tests.support.agents import ADD, all_that_is_stored, entry, install, selfmod
 from tests.support.site import Site
 
 
@@ -15,10 +15,6 @@ async def remember(process, *contents, user="default"):
 
 async def found(process, query, user="default"):
     return [memory.content for memory in await process.memories.search(query, user)]
-
-
-def on_disk(home):
-    return b"".join(file.read_bytes() for file in home.glob("selfmod.db*"))
 
 
 @pytest.mark.parametrize(
@@ -109,9 +105,9 @@ async def test_a_search_by_meaning_and_its_outage(agent, monkeypatch, caplog):
 async def test_forgetting_leaves_nothing_on_disk(agent, home):
     process = await agent()
     await remember(process, "The word is xylophonic", "Another")
-    assert b"xylophon" in on_disk(home)
+    assert b"xylophon" in all_that_is_stored(home)
     assert (await process.call("forget_memory", {"memory_id": "1"})).ok
-    assert b"xylophon" not in on_disk(home)
+    assert b"xylophon" not in all_that_is_stored(home)
     assert await found(process, "another word") == ["Another"]
 
 
@@ -144,7 +140,7 @@ async def test_one_call_erases_a_user(agent, home):
     typed.write_text("zqtyped")
     assert selfmod("erase", "zquser", input="n\n").returncode == 1
     assert selfmod("erase", "zquser", "--yes").returncode == 0
-    assert b"zq" not in on_disk(home)
+    assert b"zq" not in all_that_is_stored(home)
     assert not typed.exists()
     assert (await process.ask("Hi", user="zquser", conversation="c")).answer == "1 "
     assert [each.label for each in process.prompts.list()] == ["Kept"]

@@ -34,6 +34,11 @@ class Budget:
     def charge(self, run: Run, what: Counted) -> Run:
         """Count one more of `what`, before it happens. Raises `Stop` or `Waiting` if there is no room."""
         counters: list[str] = [what, "tokens", "dollars"] if what == "model_calls" else [what]
+        charged = run if what == "runs" else replace(run, **{what: getattr(run, what) + 1})
+        if (
+            run.root
+        ):  # Those that share its budget may be in other processes, so each says what it takes, then looks.
+            self._runs.save(charged)
         self._require_room_in_run(run, counters)
         limits = {counter: self._limit(counter, "day") for counter in counters}
         if not self._spending.take(self._day(), what, limits):
@@ -41,10 +46,7 @@ class Budget:
             self._exceeded(
                 next((counter for counter in counters if today[counter] >= limits[counter]), what), "day"
             )
-        run = run if what == "runs" else replace(run, **{what: getattr(run, what) + 1})
-        if run.root:
-            self._runs.save(run)  # The others that share its budget must see this at once.
-        return run
+        return charged
 
     def refund(self, run: Run, what: Counted) -> Run:
         self._spending.add(self._day(), {what: -1})

@@ -5,7 +5,20 @@ from io import TextIOWrapper
 
 import typer
 
-from selfmod.cli import decide, evidence, inbox, learn, look, mcp, measure, prepare, serve, share, work
+from selfmod.cli import (
+    cluster,
+    decide,
+    evidence,
+    inbox,
+    learn,
+    look,
+    mcp,
+    measure,
+    prepare,
+    serve,
+    share,
+    work,
+)
 from selfmod.cli.terminal import say, warn
 from selfmod.core.errors import SelfmodError
 
@@ -26,6 +39,7 @@ for commands in (
     inbox.app,
     mcp.app,
     serve.app,
+    cluster.app,
     measure.app,
     share.app,
     evidence.app,

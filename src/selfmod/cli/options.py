@@ -3,7 +3,7 @@
 import sys
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 Agent = Annotated[
     str | None,
@@ -43,6 +43,12 @@ GrantHost = Annotated[
 ]
 GenerationNumber = Annotated[
     int | None, Option("--generation", "-g", metavar="N", help="Default: the newest.")
+]
+Manifests = Annotated[
+    list[str] | None, Argument(help="Manifests, or folders of them. Default: the built-in agent.")
+]
+Drain = Annotated[
+    int, Option(min=0, max=86_400, help="The seconds that runs get to finish when it is stopped.")
 ]
 Reason = Annotated[str, Option("--reason", metavar="TEXT", help="Why, for the history.")]
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from selfmod.cli.options import Agent
+from selfmod.cli.options import Agent, Drain, Manifests
 from selfmod.cli.target import process_for
 from selfmod.cli.terminal import note, say, warn
 from selfmod.core.errors import SelfmodError
@@ -20,28 +20,20 @@ app = typer.Typer()
 
 @app.command()
 def serve(
-    paths: Annotated[
-        list[str] | None, typer.Argument(help="Manifests, or folders of them. Default: the built-in agent.")
-    ] = None,
+    paths: Manifests = None,
     agent: Agent = None,
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="With 0, any free one.")] = 8420,
-    drain: Annotated[
-        int, typer.Option(min=0, max=86_400, help="The seconds that runs get to finish when it is stopped.")
-    ] = 30,
+    drain: Drain = 30,
 ) -> None:
     """Keep agents up, with their triggers, an HTTP API and a web console."""
     import asyncio
-    import logging
 
     from selfmod.runtime.runtime import AgentRuntime
+    from selfmod.runtime.signals import stop_signals
     from selfmod.server.auth import load_tokens
-    from selfmod.server.serving import address_of, is_local, listen, serving, stop_signals
+    from selfmod.server.serving import address_of, is_local, listen, serving
     from selfmod.store import default_home
-
-    class Terminal(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            warn(self.format(record))
 
     async def main() -> None:
         runtime, home = AgentRuntime(), default_home()
@@ -49,7 +41,7 @@ def serve(
         folders = [path.absolute() for path in map(user_path, paths or []) if path.is_dir()]
         with listen(host, port) as listener, stop_signals() as (stop, hurry):
             async with runtime:
-                for process in _processes(paths or [], agent):
+                for process in processes_for(paths or [], agent):
                     try:
                         await runtime.add(process)
                     except SelfmodError as error:
@@ -73,15 +65,27 @@ def serve(
                     await stop.wait()
                     note(f"Stopping. Runs get {drain} s to finish; Ctrl-C leaves them for the next start.")
 
-    logging.basicConfig(handlers=[Terminal()], format="%(asctime)s %(message)s")
+    log_to_terminal()
     asyncio.run(main())
 
 
-def _processes(paths: list[str], agent: str | None) -> Iterator["AgentProcess"]:
-    """Those that can be read. The others are reported."""
+def log_to_terminal() -> None:
+    import logging
+
+    class Terminal(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            warn(self.format(record))
+
+    logging.basicConfig(handlers=[Terminal()], format="%(asctime)s %(message)s")
+
+
+def processes_for(paths: list[str], agent: str | None, strict: bool = False) -> Iterator["AgentProcess"]:
+    """Those that can be read. The others are reported, or with `strict`, raise."""
     files: list[Path] = []
     for path in map(user_path, paths):
         found = sorted(path.glob("*.agent")) if path.is_dir() else [path]
+        if not found and strict:
+            raise SelfmodError(f"{path} holds no .agent file.")
         if not found:
             warn(f"{path} holds no .agent file.")
         files += found
@@ -91,6 +95,8 @@ def _processes(paths: list[str], agent: str | None) -> Iterator["AgentProcess"]:
         try:
             process = process_for(target, works=True)
         except SelfmodError as error:
+            if strict:
+                raise
             warn(str(error))
             continue
         identity = (process.name, process.manifest and Path(process.manifest.path).resolve())

@@ -37,6 +37,10 @@ class StoreError(SelfmodError):
     """The store cannot be read or written."""
 
 
+class Moved(StoreError):
+    """Another process holds the run now, so this one can write nothing for it."""
+
+
 class SandboxError(SelfmodError):
     """The sandbox cannot start or prove itself, so no agent code runs."""
 

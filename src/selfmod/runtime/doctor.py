@@ -37,8 +37,9 @@ async def _finding(part: str, trial: Awaitable[str]) -> Finding:
 
 async def _store(home: Path) -> str:
     with Store(home) as store:
-        store.verify()
-        return f"{home} is sound. Agents: {', '.join(store.agents()) or 'none yet'}."
+        store.database.verify()
+        place = store.database if store.database.shared else home
+        return f"{place} is sound. Agents: {', '.join(store.agents()) or 'none yet'}."
 
 
 async def _sandbox(config: ProcessConfig) -> str:

@@ -2,21 +2,31 @@
 
 import asyncio
 import logging
+import os
+from collections.abc import Callable
+from contextlib import suppress
 from contextvars import Context
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from selfmod.core.errors import ConfigError, SelfmodError
+from selfmod.core.errors import ConfigError, SelfmodError, StoreError
+from selfmod.core.events import Event
+from selfmod.core.messages import Json
 from selfmod.core.model import Model
 from selfmod.models import open_model
 from selfmod.sandbox import Sandbox
-from selfmod.store import Store
+from selfmod.store import Store, default_home
+from selfmod.store.store import DATABASE_URL
 
 if TYPE_CHECKING:
     from selfmod.runtime.live import Live
+    from selfmod.store.channel import Channel
 
+TEMPORAL = "SELFMOD_TEMPORAL"
 WATCH_SECONDS = 0.1
+SHARED_WATCH_SECONDS = 0.5
 ROUTINE_TICKS = 50
 
 log = logging.getLogger("selfmod")
@@ -25,6 +35,15 @@ _hosts: dict[tuple[asyncio.AbstractEventLoop, Path], "Host"] = {}
 
 class Host:
     def __init__(self, home: Path) -> None:
+        # With Temporal, no process works on a run that it takes in: whichever worker has its turn does.
+        self.hands_off = bool(os.environ.get(TEMPORAL)) and home == default_home()
+        if self.hands_off and not os.environ.get(DATABASE_URL):
+            raise ConfigError(
+                f"{TEMPORAL} is set, so {DATABASE_URL} must name the database that the workers use."
+            )
+        self.is_worker = False
+        self.receivers: dict[str, Callable[[str, list[Event | None], bool], None]] = {}
+        self._listening: asyncio.Task[None] | None = None
         self.store = Store(home)
         self.sandbox = Sandbox()
         self._models: dict[str, Model] = {}
@@ -51,8 +70,36 @@ class Host:
             del _hosts[asyncio.get_running_loop(), self.store.home]
             if self._watching:
                 self._watching.cancel()
+            if self._listening:
+                self._listening.cancel()
+                self.channel.close()
             self.store.close()
         return self._members == 0
+
+    @cached_property
+    def channel(self) -> "Channel":
+        from selfmod.store.channel import Channel
+
+        return Channel(self.store.database)
+
+    def listen(self) -> None:
+        """Hear the workers' reports from now on."""
+        if self._listening is None:
+            from selfmod.runtime.reports import read_report
+
+            def receive(message: Json) -> None:
+                agent, run, events, ended = read_report(message)
+                with suppress(StoreError):  # Watchers ask the store as well.
+                    if agent in self.receivers:
+                        self.receivers[agent](run, events, ended)
+
+            async def keep_listening() -> None:
+                while True:
+                    await asyncio.sleep(SHARED_WATCH_SECONDS)
+                    self.channel.listen(receive)
+
+            self.channel.listen(receive)
+            self._listening = asyncio.create_task(keep_listening(), context=Context())
 
     def watch(self, live: "Live") -> None:
         """Keep an agent in step with what is written to the store, by this process or another."""
@@ -65,12 +112,12 @@ class Host:
 
     async def _watch(self) -> None:
         """One cheap question for all agents, so that idle ones cost nothing."""
-        seen = None
+        seen, seconds = None, SHARED_WATCH_SECONDS if self.store.database.shared else WATCH_SECONDS
         for tick in count():
-            await asyncio.sleep(WATCH_SECONDS)
+            await asyncio.sleep(seconds)
             try:
                 # A process that dies writes nothing, so its runs are looked for now and then.
-                pulse, routine = self.store.pulse(), tick % ROUTINE_TICKS == 0
+                pulse, routine = self.store.database.pulse(), tick % ROUTINE_TICKS == 0
                 if pulse != seen or routine:
                     await self._catch_up(elsewhere=routine or not seen or pulse[0] != seen[0])
                 seen = pulse
@@ -85,7 +132,7 @@ class Host:
                     await live.sync()
                 except ConfigError as error:  # One agent's trouble must not hold up the others.
                     log.error("%s: %s", name, error)
-        if elsewhere:
+        if elsewhere and not self.hands_off:
             for name in self.store.neglected():
                 if (live := self.lives.get(name)) and live.company:
                     live.adopt()

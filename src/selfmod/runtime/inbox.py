@@ -12,11 +12,12 @@ from traceback import format_exc
 from typing import TypeAlias
 
 from selfmod.core.errors import ConfigError, Refusal, SelfmodError, Stop, StoreError, Waiting
-from selfmod.core.events import Event, Finished, Progress, Started
+from selfmod.core.events import Emit, Event, Finished, Progress, Started
 from selfmod.core.runs import CANCELLED, PAUSED, Run
 from selfmod.runtime.conversation import Conversation
 from selfmod.runtime.steps import Driver
 from selfmod.runtime.work import Services, Work
+from selfmod.store.database import fence
 from selfmod.store.runs import UNFINISHED
 from selfmod.toolbox import Toolbox
 
@@ -31,7 +32,7 @@ log = logging.getLogger("selfmod")
 
 
 @dataclass
-class _Lane:
+class Lane:
     """The runs of one conversation that this process is to finish, and the task that works on them."""
 
     runs: dict[str, list[Watcher]] = field(default_factory=dict)
@@ -50,8 +51,8 @@ class Inbox:
         self._draining = False
         self.troubled = False  # Whether it has had to leave runs that it still holds.
         self._runs = toolbox.kit.records.runs
-        self.holder = self._runs.new_holder()
-        self._lanes: dict[tuple[str, str], _Lane] = {}
+        self.holder: str | None = self._runs.new_holder()
+        self._lanes: dict[tuple[str, str], Lane] = {}
         self._active: dict[str, asyncio.Task[None]] = {}
         self._cancelled: set[str] = set()
         self.observers: list[Callable[[tuple[Run, Event]], None]] = []
@@ -96,13 +97,16 @@ class Inbox:
     def follow(self, run: Run, watcher: Watcher | None = None) -> None:
         """See that a stored run is finished, here unless a living process holds it."""
         key = (run.user, run.conversation)
-        lane = self._lanes.setdefault(key, _Lane())
+        lane = self._lanes.setdefault(key, Lane())
         watchers = lane.runs.setdefault(run.id, [])
         if watcher:
             watchers.append(watcher)
             watcher(Started(run))
         lane.nudged.set()
         lane.task = lane.task or asyncio.create_task(self._serve(key, lane), context=Context())
+
+    def listen(self) -> None:
+        """Get ready to hear of the runs that other processes work on."""
 
     def may_take(self, run: Run) -> bool:
         return not self._runs.held_elsewhere(run.id, self.holder)
@@ -116,10 +120,11 @@ class Inbox:
             if child.parent == run.id:
                 self.cancel(child.id)
         if withdrawn:
-            self._finished(self._lanes.get((run.user, run.conversation), _Lane()), run)
+            self._finished(self._lanes.get((run.user, run.conversation), Lane()), run)
         elif run.status in UNFINISHED:
             self._runs.order(run_id, "stop")  # For whichever process holds it.
-            self._cancelled.add(run_id)
+            if self.holder or run_id in self._active:
+                self._cancelled.add(run_id)
             self.follow(run)  # If a crash left it, it has calls that need a result.
             if task := self._active.get(run_id):
                 task.cancel()
@@ -131,10 +136,10 @@ class Inbox:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
         for key in list(self._lanes):
-            self._abandon(
-                key, SelfmodError("The process was stopped. The run will go on when it starts again.")
-            )
-        self._runs.release(self.holder)
+            when = "will go on when it starts again" if self.holder else "goes on with the workers"
+            self._abandon(key, SelfmodError(f"The process was stopped. The run {when}."))
+        if self.holder:
+            self._runs.release(self.holder)
 
     def recover(self) -> None:
         """Take up again the runs that were left when the store failed."""
@@ -148,7 +153,8 @@ class Inbox:
         for lane in self._lanes.values():
             lane.nudged.set()
 
-    async def _serve(self, key: tuple[str, str], lane: _Lane) -> None:
+    async def _serve(self, key: tuple[str, str], lane: Lane) -> None:
+        assert self.holder
         try:
             while lane.runs:
                 lane.nudged.clear()
@@ -160,7 +166,7 @@ class Inbox:
                         if (
                             run := self._runs.get(taken.id) or taken
                         ).status in UNFINISHED:  # It may have been withdrawn.
-                            run = await self._work_on(run, lane)
+                            run = await self._work_in(lane, run, self.holder)
                     if run.status != "waiting":
                         self._finished(lane, run)
                     elif run.approval == taken.approval and run.error != PAUSED and not run.retry_at:
@@ -186,7 +192,7 @@ class Inbox:
     def _undecided(self, run: Run) -> bool:
         return run.approval is not None and self._toolbox.kit.records.approvals.is_pending(run.approval)
 
-    def _must_wait(self, run: Run, lane: _Lane) -> bool:
+    def _must_wait(self, run: Run, lane: Lane) -> bool:
         if run.status != "waiting" or run.id in self._cancelled:
             return False
         if order := self._runs.order_for(run.id):
@@ -195,7 +201,7 @@ class Inbox:
             return run.retry_at > self._toolbox.kit.clock.now()
         return self._undecided(run) or (lane.paused[0] == run.id and time.monotonic() < lane.paused[1])
 
-    def _report(self, lane: _Lane, waiting: Run | None) -> None:
+    def _report(self, lane: Lane, waiting: Run | None) -> None:
         """Answer the watchers of runs that another process finished, and of those that now wait."""
         for run_id, watchers in list(lane.runs.items()):
             if waiting and not watchers:
@@ -214,7 +220,7 @@ class Inbox:
                         Finished(replace(run, status="waiting", error=error, approval=waiting.approval))
                     )
 
-    async def _work_on(self, run: Run, lane: _Lane) -> Run:
+    async def _work_in(self, lane: Lane, run: Run, holder: str) -> Run:
         def emit(event: Event) -> None:
             for watcher in lane.runs.get(run.id, ()):
                 watcher(event)
@@ -225,11 +231,18 @@ class Inbox:
                 watcher(
                     Progress(f"First finishing an interrupted task of this conversation: {run.task[:200]}")
                 )
+        self._announce(run, Started(run))
+        unfenced = fence.set((run.id, holder))
+        try:
+            return await self._work_on(run, emit)
+        finally:
+            fence.reset(unfenced)
+
+    async def _work_on(self, run: Run, emit: Emit) -> Run:
         history = self._toolbox.kit.records.history
         history.head()
         conversation = self._conversation(run.user, run.conversation, history.erased)
         work = Work(run, conversation, self._toolbox, emit, self._services)
-        self._announce(run, Started(run))
         task = self._active[run.id] = asyncio.create_task(Driver(work, self.awake).drive())
         if run.id in self._cancelled:
             task.cancel()
@@ -238,7 +251,7 @@ class Inbox:
         except asyncio.CancelledError:
             if run.id in self._cancelled:
                 work.finish("stopped", CANCELLED)
-            if run.id not in self._cancelled or (lane.task and lane.task.cancelling()):
+            if run.id not in self._cancelled or ((caller := asyncio.current_task()) and caller.cancelling()):
                 raise
             return work.run
         except Waiting as waiting:
@@ -263,12 +276,12 @@ class Inbox:
         for observer in self.observers:
             observer((run, event))
 
-    def _finished(self, lane: _Lane, run: Run) -> None:
+    def _finished(self, lane: Lane, run: Run, quietly: bool = False) -> None:
         watchers = lane.runs.pop(run.id, [])
         self._announce(run, Finished(run))
         for watcher in watchers:
             watcher(Finished(run))
-        if not watchers and not self.observers and run.status != "done" and run.error != CANCELLED:
+        if not (quietly or watchers or self.observers) and run.status != "done" and run.error != CANCELLED:
             log.warning("Run %s of %s %s: %s", run.id, self._toolbox.kit.records.name, run.status, run.error)
 
     def _abandon(self, key: tuple[str, str], error: BaseException) -> None:

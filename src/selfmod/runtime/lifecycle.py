@@ -25,6 +25,8 @@ from selfmod.runtime.manifests import load_manifest
 from selfmod.sandbox import Sandbox
 from selfmod.store import Records, Store, default_home
 
+SUSPENDED = "suspended"
+
 log = logging.getLogger("selfmod")
 
 
@@ -72,6 +74,10 @@ class Lifecycle:
         """Get ready for tasks. With `resume`, also carry on unfinished runs, listen to triggers and start children."""
         self._stopped = False
         live = self._open()
+        if live.host.hands_off and self.options.keys() - {"model"}:
+            raise ConfigError(
+                "Workers grant only what their manifests do, so --grant-fs and --grant-host cannot work."
+            )
         if (
             self._spawned_for
         ):  # The name may have been another user's child before, whose tools must not come along.
@@ -109,12 +115,12 @@ class Lifecycle:
 
     async def suspend(self) -> None:
         """Hold every run at the end of its current step. New tasks are still accepted."""
-        self._open().inbox.awake.clear()
+        self._set_awake(False)
         for child in self.children.values():
             await child.suspend()
 
     async def resume(self) -> None:
-        self._open().inbox.awake.set()
+        self._set_awake(True)
         for child in self.children.values():
             await child.resume()
 
@@ -122,7 +128,18 @@ class Lifecycle:
     def state(self) -> Literal["created", "running", "suspended", "stopped"]:
         if self._live is None:
             return "stopped" if self._stopped else "created"
-        return "running" if self._live.inbox.awake.is_set() else "suspended"
+        live = self._live
+        awake = (
+            not live.kit.records.marks.get(SUSPENDED) if live.host.hands_off else live.inbox.awake.is_set()
+        )
+        return "running" if awake else "suspended"
+
+    def _set_awake(self, awake: bool) -> None:
+        live = self._open()
+        if live.host.hands_off:  # The workers read it there.
+            live.kit.records.marks.change(SUSPENDED, lambda _: not awake)
+        else:
+            (live.inbox.awake.set if awake else live.inbox.awake.clear)()
 
     @property
     def gate(self) -> Gate:

@@ -26,14 +26,15 @@ log = logging.getLogger("selfmod")
 
 
 class Listeners:
-    def __init__(self, kit: Kit, triggers: Triggers, accept: Callable[[Run], object]) -> None:
+    def __init__(
+        self, kit: Kit, triggers: Triggers, accept: Callable[[Run], object], kinds: tuple[str, ...]
+    ) -> None:
         self._kit, self._triggers, self._accept = kit, triggers, accept
+        self._kinds = kinds
         self._tasks: dict[Trigger, asyncio.Task[None]] = {}
 
     def sync(self) -> None:
-        wanted = [
-            each for each in self._triggers.all().values() if each.config.type in ("cron", "file_watch")
-        ]
+        wanted = [each for each in self._triggers.all().values() if each.config.type in self._kinds]
         for trigger in self._tasks.keys() - {*wanted}:
             self._tasks.pop(trigger).cancel()
         for trigger in {*wanted} - self._tasks.keys():
@@ -68,19 +69,28 @@ class Listeners:
         stored = datetime.fromisoformat(self._kit.records.marks.get(f"cron {trigger.id}", lambda: first))
         return max(stored, trigger.since or stored)
 
+    def tick(self, trigger: Trigger) -> datetime | None:
+        """Fire a schedule if it is due, and return when it next is. However many fires were missed, one makes up."""
+        kit, config, now = self._kit, trigger.config, self._kit.clock.now()
+
+        def after(time: datetime) -> datetime | None:
+            return next(fires(config.cron_expression or "", config.cron_timezone, time), None)
+
+        if (due := after(self._cursor(trigger))) is None or due > now:
+            return due
+        if not kit.records.runs.has_queued(config.user, f"trigger:{trigger.id}"):
+            payload = {"scheduled_for": due.isoformat(), "late": now - due > LATE}
+            self._accept(self._triggers.run_for(trigger, payload, due.isoformat()))
+        kit.records.marks.change(f"cron {trigger.id}", lambda old: max(old, now.isoformat()))
+        return after(now)
+
     async def _cron(self, trigger: Trigger) -> None:
-        """However many fires were missed, one makes up for them."""
-        kit, config = self._kit, trigger.config
-        while due := next(
-            fires(config.cron_expression or "", config.cron_timezone, self._cursor(trigger)), None
-        ):
-            await kit.clock.sleep_until(due)
-            now = kit.clock.now()
-            if not kit.records.runs.has_queued(config.user, f"trigger:{trigger.id}"):
-                await self._fire(
-                    trigger, {"scheduled_for": due.isoformat(), "late": now - due > LATE}, due.isoformat()
-                )
-            kit.records.marks.change(f"cron {trigger.id}", lambda _, now=now: now.isoformat())  # type: ignore[misc]
+        while self._is_in_force(trigger) and (due := self.tick(trigger)):
+            await self._kit.clock.sleep_until(due)
+
+    def _is_in_force(self, trigger: Trigger) -> bool:
+        """It may have been rolled back a moment ago."""
+        return self._triggers.all().get(trigger.id) == trigger
 
     async def _watch(self, trigger: Trigger) -> None:
         kit, config = self._kit, trigger.config
@@ -96,12 +106,12 @@ class Listeners:
                     and not path.is_relative_to(kit.home)
                 ]
                 for start in range(0, len(files), MAX_FILES):
-                    await self._fire(trigger, {"changes": files[start : start + MAX_FILES]}, None)
+                    await self._fire(trigger, {"changes": files[start : start + MAX_FILES]})
 
-    async def _fire(self, trigger: Trigger, payload: Json, event_id: str | None) -> None:
-        while self._triggers.all().get(trigger.id) == trigger:  # It may have been rolled back a moment ago.
+    async def _fire(self, trigger: Trigger, payload: Json) -> None:
+        while self._is_in_force(trigger):
             try:
-                self._accept(self._triggers.run_for(trigger, payload, event_id))
+                self._accept(self._triggers.run_for(trigger, payload))
                 return
             except Busy:
                 await asyncio.sleep(RETRY_SECONDS)

@@ -8,6 +8,7 @@ from functools import partial
 from selfmod.core.errors import SandboxError
 from selfmod.gate import Gate
 from selfmod.runtime import post
+from selfmod.runtime.handoff import Handoff
 from selfmod.runtime.host import Host
 from selfmod.runtime.inbox import Inbox
 from selfmod.runtime.listeners import Listeners
@@ -31,12 +32,27 @@ class Live:
         self.services = Services(
             lambda run: self.inbox.launch(run), host.model, partial(post.send, self), model
         )
-        self.inbox: Inbox = Inbox(self.toolbox, self.services)
+        self.inbox: Inbox
+        if host.hands_off:
+            self.inbox = Handoff(self.toolbox, self.services, host.listen)
+            host.receivers[self.kit.records.name] = self.inbox.receive
+        else:
+            self.inbox = Inbox(self.toolbox, self.services)
         self.triggers = Triggers(self.kit, lambda: host.lives.get(self.kit.parent or "", self).kit)
-        self.listeners = Listeners(self.kit, self.triggers, self.inbox.accept)
+        # With workers, Temporal keeps the schedules, and a server watches the disk.
+        kinds = () if host.is_worker else ("file_watch",) if host.hands_off else ("cron", "file_watch")
+        self.listeners = Listeners(self.kit, self.triggers, self.inbox.accept, kinds)
         self.generation: int | None = None
         self.on_change: Callable[[], Coroutine[None, None, None]] | None = None
         self._tasks: dict[str, asyncio.Task[None]] = {}
+
+    @property
+    def reflects(self) -> bool:
+        """Whether it does so by the clock."""
+        routine = self.kit.config.reflection
+        return bool(routine.every_minutes or routine.introspection) and self.toolbox.offers(
+            "self_prompt", "reflection"
+        )
 
     def warm(self) -> None:
         kit = self.kit
@@ -47,15 +63,12 @@ class Live:
     def take_up_duties(self) -> None:
         self.adopt()
         mission_state(self.kit)  # Its time runs from the first start.
-        routine = self.kit.config.reflection
-        if (routine.every_minutes or routine.introspection) and self.toolbox.offers(
-            "self_prompt", "reflection"
-        ):
+        if self.reflects and not self.host.hands_off:
             self._keep("reflect", lambda: keep_reflecting(self.kit, self.inbox.add))
         self.host.watch(self)
 
     def adopt(self) -> None:
-        for run in self.kit.records.runs.adopt(self.inbox.holder):
+        for run in self.kit.records.runs.adopt(self.inbox.holder) if self.inbox.holder else ():
             self.inbox.follow(run)
 
     async def sync(self) -> None:
@@ -67,6 +80,11 @@ class Live:
 
     async def close(self) -> None:
         self.host.unwatch(self)
+        if (
+            isinstance(self.inbox, Handoff)
+            and self.host.receivers.get(self.kit.records.name) == self.inbox.receive
+        ):
+            del self.host.receivers[self.kit.records.name]
         for task in self._tasks.values():
             task.cancel()
         await asyncio.gather(self.listeners.close(), *self._tasks.values(), return_exceptions=True)

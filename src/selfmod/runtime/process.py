@@ -45,6 +45,7 @@ class AgentProcess(Oversight):
     async def events(self) -> AsyncGenerator[tuple[Run, Event], None]:
         """The events of every run that this process works on, from the first read until the generator is closed."""
         queue: asyncio.Queue[tuple[Run, Event]] = asyncio.Queue()
+        self._open().inbox.listen()
         observers = self._open().inbox.observers
         observers.append(queue.put_nowait)
         try:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from datetime import timedelta
+from datetime import datetime, timedelta
 from itertools import takewhile
 
 from selfmod.core.errors import SelfmodError
@@ -19,19 +19,22 @@ log = logging.getLogger("selfmod")
 
 
 async def keep_reflecting(kit: Kit, start: Callable[[Run], None]) -> None:
-    """What is due follows from the stored runs, so a restart neither repeats a reflection nor skips one."""
-    config = kit.config.reflection
-    every = timedelta(minutes=config.every_minutes) if config.every_minutes else None
     while True:
-        now = kit.clock.now()
-        try:
-            for user in kit.records.runs.users():
-                if run := _due(kit, user, every):
-                    start(run)
-                await asyncio.sleep(0)
-        except SelfmodError as error:
-            log.error("%s", error)
-        await kit.clock.sleep_until(now + min(every or TICK, TICK))
+        await kit.clock.sleep_until(await reflect_if_due(kit, start))
+
+
+async def reflect_if_due(kit: Kit, start: Callable[[Run], None]) -> datetime:
+    """Returns when to look again. What is due follows from the stored runs, so a restart repeats and skips none."""
+    minutes, now = kit.config.reflection.every_minutes, kit.clock.now()
+    every = timedelta(minutes=minutes) if minutes else None
+    try:
+        for user in kit.records.runs.users():
+            if run := _due(kit, user, every):
+                start(run)
+            await asyncio.sleep(0)
+    except SelfmodError as error:
+        log.error("%s", error)
+    return now + min(every or TICK, TICK)
 
 
 def _due(kit: Kit, user: str, every: timedelta | None) -> Run | None:

@@ -61,7 +61,7 @@ class Feed:
         self._generations: dict[str, int] = {}
         self._ended = False
         self._attach()
-        self._poller = asyncio.create_task(self._poll(store.pulse()))
+        self._poller = asyncio.create_task(self._poll(store.database.pulse()))
 
     async def read(self, agent: str | None) -> AsyncGenerator[str, None]:
         """All that happens after its first frame, `ready`."""
@@ -125,7 +125,7 @@ class Feed:
         while True:
             await asyncio.sleep(POLL_SECONDS)
             with suppress(SelfmodError):  # The runtime reports a store that fails.
-                pulse = self._store.pulse()
+                pulse = self._store.database.pulse()
                 if pulse != seen or stirred:  # Once more, since a child starts a moment after its commit.
                     self._attach()
                 if pulse != seen and self.readers:

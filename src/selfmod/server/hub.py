@@ -18,11 +18,13 @@ from selfmod.store import Records, Store
 
 
 class Hub:
-    def __init__(self, runtime: AgentRuntime, store: Store, folders: Sequence[Path] = ()) -> None:
+    def __init__(
+        self, runtime: AgentRuntime, store: Store, folders: Sequence[Path] = (), deployed: bool = False
+    ) -> None:
         self.runtime = runtime
         self.metrics = Metrics(lambda: len(runtime.list_processes()), lambda: len(self.feed.readers))
         self.feed: Feed = Feed(runtime, store, self.metrics.count)
-        self.manifests = Manifests(runtime, store, folders, self.feed.agents_changed)
+        self.manifests = Manifests(runtime, store, folders, self.feed.agents_changed, deployed)
         self.closing = False
         self._store = store
 

@@ -20,6 +20,7 @@ from selfmod.store import Store
 DRAIN_SECONDS = 10
 NO_FOLDER = "This server was given no folder to keep manifests in. Start it as `selfmod serve FOLDER`."
 
+DEPLOYED = "Workers read their own manifests. Change the files that you deploy, and restart the workers."
 _NEW = '# `selfmod validate` checks this file.\nversion: "1.0"\nname: "{name}"\n'
 
 
@@ -49,13 +50,21 @@ class Manifests:
     """New ones go into `folder`. `on_start` is called once an agent has been started or restarted."""
 
     def __init__(
-        self, runtime: AgentRuntime, store: Store, folders: Sequence[Path], on_start: Callable[[], None]
+        self,
+        runtime: AgentRuntime,
+        store: Store,
+        folders: Sequence[Path],
+        on_start: Callable[[], None],
+        deployed: bool,
     ) -> None:
         self.folder = folders[0] if folders else None
         self._runtime, self._store, self._on_start = runtime, store, on_start
+        self._deployed = deployed
         self._lock = asyncio.Lock()
 
     async def create(self, name: str, values: Mapping[str, Value]) -> AgentProcess:
+        if self._deployed:
+            raise Conflict(DEPLOYED)
         if self.folder is None:
             raise Conflict(NO_FOLDER)
         async with self._lock:
@@ -71,6 +80,8 @@ class Manifests:
 
     async def edit(self, name: str, read_at: str, changes: Mapping[str, Value]) -> AgentProcess:
         """If the agent cannot start from the result, the file and the agent are put back."""
+        if self._deployed:
+            raise Conflict(DEPLOYED)
         async with self._lock:
             old = self._runtime.get_process(name)
             if (file := file_of(old)) is None:

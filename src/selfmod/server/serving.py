@@ -3,9 +3,8 @@
 import asyncio
 import errno
 import ipaddress
-import signal
 import socket
-from collections.abc import AsyncIterator, Generator, Iterator, Sequence
+from collections.abc import AsyncIterator, Generator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 
@@ -51,19 +50,6 @@ def is_local(listener: socket.socket) -> bool:
     return ipaddress.ip_address(listener.getsockname()[0].removeprefix("::ffff:")).is_loopback
 
 
-@contextmanager
-def stop_signals() -> Iterator[tuple[asyncio.Event, asyncio.Event]]:
-    """The first SIGTERM or Ctrl-C sets the first event, and another the second."""
-    loop, first, second = asyncio.get_running_loop(), asyncio.Event(), asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        loop.add_signal_handler(number, lambda: (second if first.is_set() else first).set())
-    try:
-        yield first, second
-    finally:
-        for number in (signal.SIGTERM, signal.SIGINT):
-            loop.remove_signal_handler(number)
-
-
 class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Generator[None, None, None]:
@@ -87,7 +73,7 @@ async def serving(
     """
     host = Host.join(home)
     try:
-        hub = Hub(runtime, host.store, folders)
+        hub = Hub(runtime, host.store, folders, host.hands_off)
         config = uvicorn.Config(
             build_app(hub, tokens, is_local(listener)),
             lifespan="off",

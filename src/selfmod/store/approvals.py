@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, Row, func, insert, select, upd
 from selfmod.core.errors import ConfigError, Refusal
 from selfmod.core.tree import Check, Patch, Scores
 from selfmod.store.database import Database
-from selfmod.store.tables import agents, approvals
+from selfmod.store.tables import approvals
 
 if TYPE_CHECKING:
     from selfmod.core.approvals import Approval
@@ -29,10 +29,7 @@ class Approvals:
         body = asdict(approval)
         row = {name: body.pop(name) for name in _COLUMNS} | {"agent": self._agent, "key": key, "body": body}
         pending = (approvals.c.agent == self._agent, approvals.c.status == "pending")
-        with self._database.transaction() as connection:
-            connection.execute(
-                update(agents).where(agents.c.name == self._agent).values(name=self._agent)
-            )  # The lock.
+        with self._database.write(lock=self._agent) as connection:
             if twin := connection.execute(
                 select(approvals.c.id).where(*pending, approvals.c.key == key)
             ).scalar():
@@ -50,7 +47,7 @@ class Approvals:
         )
 
     def is_pending(self, approval_id: str) -> bool:
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             return (
                 connection.execute(select(approvals.c.status).where(approvals.c.id == approval_id)).scalar()
                 == "pending"
@@ -66,7 +63,7 @@ class Approvals:
         return self._select(approvals.c.status == "pending")
 
     def decide(self, approval_id: str, status: str, verdict: str = "") -> None:
-        with self._database.transaction() as connection:
+        with self._database.write() as connection:
             decide(connection, self._agent, approval_id, status, verdict)
 
     def close(self, approval_id: str) -> None:
@@ -78,7 +75,7 @@ class Approvals:
         self._close(approvals.c.run == run, approvals.c.kind == "call", approvals.c.status == "pending")
 
     def _close(self, *conditions: ColumnElement[bool]) -> None:
-        with self._database.transaction() as connection:
+        with self._database.write() as connection:
             connection.execute(
                 update(approvals).where(approvals.c.agent == self._agent, *conditions).values(status="closed")
             )
@@ -89,7 +86,7 @@ class Approvals:
             .where(approvals.c.agent == self._agent, *conditions)
             .order_by(approvals.c.position)
         )
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             return [_approval(row) for row in connection.execute(query)]
 
 

@@ -27,7 +27,7 @@ class Cases:
 
     def of(self, tool: str) -> list[CallCase]:
         query = select(cases.c.body).where(*_OF_TOOL).order_by(cases.c.position)
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             bodies = connection.execute(query, {"agent": self._agent, "tool": tool}).scalars()
             return [CallCase(**json.loads(body)) for body in bodies]
 
@@ -37,7 +37,7 @@ class Cases:
         if len(body) > MAX_CASE_BYTES:
             return
         key = {"agent": self._agent, "tool": tool}
-        with self._database.transaction(flush=False) as connection:
+        with self._database.write(flush=False, lock=self._agent) as connection:
             connection.execute(_REPLACE, key | {"id": case.id})
             connection.execute(
                 _INSERT, key | {"id": case.id, "user": case.user, "size": len(body), "body": body}
@@ -51,5 +51,5 @@ class Cases:
 
     def drop(self, ids: Collection[str]) -> None:
         if ids:
-            with self._database.transaction(flush=False) as connection:
+            with self._database.write(flush=False) as connection:
                 connection.execute(delete(cases).where(cases.c.agent == self._agent, cases.c.id.in_(ids)))

@@ -16,11 +16,11 @@ class ModelChoice:
         self._agent = agent
 
     def get(self, configured: str) -> str | None:
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             return connection.execute(_GET, {"agent": self._agent, "over": configured}).scalar()
 
     def set(self, spec: str | None, configured: str) -> None:
-        with self._database.transaction() as connection:
+        with self._database.write() as connection:
             connection.execute(
                 update(agents)
                 .where(agents.c.name == self._agent)

@@ -28,7 +28,7 @@ def erase_user(database: Database, agent: str, user: str, time: datetime) -> Gen
         files.c.agent == agent,
         or_(func.substr(files.c.path, 1, len(folder)) == folder, files.c.path.in_(set_up)),
     )
-    with database.transaction() as connection:
+    with database.write(lock=agent) as connection:
         number = connection.execute(advance.returning(agents.c.generation)).scalar_one()
         gone = set(connection.execute(select(files.c.path).where(*theirs)).scalars())
         touched = select(files.c.generation).where(*theirs)
@@ -49,7 +49,7 @@ def erase_user(database: Database, agent: str, user: str, time: datetime) -> Gen
         )
         for table in (journal, runs, cases, approvals):
             connection.execute(delete(table).where(table.c.agent == agent, table.c.user == user))
-        remove_memories(connection, memories.c.agent == agent, memories.c.user == user)
+        remove_memories(database, connection, memories.c.agent == agent, memories.c.user == user)
         record = Generation(number, "owner", "erase", "Erase a user", time, ())
         connection.execute(insert(generations), asdict(record) | {"agent": agent})
     database.scrub()

@@ -42,7 +42,7 @@ class History:
         self.erased = 0
 
     def head(self) -> int:
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             head, erased = connection.execute(_HEAD, {"agent": self._agent}).first() or (0, 0)
         if erased != self.erased:  # Rows that it was built from are gone.
             self.erased, self._newest = erased, Tree()
@@ -99,7 +99,7 @@ class History:
         """What each generation wrote."""
         query = select(files).where(files.c.agent == self._agent, files.c.generation <= generation)
         edits: dict[int, dict[str, str | None]] = {}
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             for row in connection.execute(query.order_by(files.c.path)):
                 edits.setdefault(row.generation, {})[row.path] = row.text
         return edits
@@ -108,7 +108,7 @@ class History:
         query = select(generations.c.generation).where(
             generations.c.agent == self._agent, generations.c.kind == "rollback"
         )
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             return connection.execute(query.order_by(generations.c.generation.desc()).limit(1)).scalar() or 0
 
     def rebuilds(self) -> int:
@@ -117,7 +117,7 @@ class History:
         query = select(func.count()).where(
             generations.c.agent == self._agent, generations.c.author == "agent", since
         )
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             return connection.execute(query).scalar_one()
 
     def versions(self, path: str, limit: int) -> list[Version]:
@@ -126,7 +126,7 @@ class History:
             generations, _MADE_IN
         )
         mine = query.where(files.c.agent == self._agent, files.c.path == path)
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             return [
                 Version(*row)
                 for row in connection.execute(mine.order_by(files.c.generation.desc()).limit(limit))
@@ -138,7 +138,7 @@ class History:
             files.c.agent == self._agent, files.c.path.in_(paths), files.c.generation <= upto
         )
         lives: dict[str, tuple[Stamp, Stamp]] = {}
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             for path, removed, *values in connection.execute(
                 query.order_by(files.c.path, files.c.generation)
             ):
@@ -150,7 +150,7 @@ class History:
 
     def last_changed(self) -> dict[str, datetime]:
         query = select(files.c.path, func.max(generations.c.time)).join(generations, _MADE_IN)
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             rows = connection.execute(query.where(files.c.agent == self._agent).group_by(files.c.path))
             return {row[0]: row[1] for row in rows}
 
@@ -160,14 +160,14 @@ class History:
         query = _STAMPED.where(
             files.c.agent == self._agent, under, generations.c.author == "agent", generations.c.time > since
         )
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             return [(row.path, row.time) for row in connection.execute(query)]
 
     def ever_had(self, paths: Iterable[str]) -> set[str]:
         query = (
             select(files.c.path).where(files.c.agent == self._agent, files.c.path.in_(list(paths))).distinct()
         )
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             return set(connection.execute(query).scalars())
 
     def erase(self, user: str, time: datetime) -> Generation:
@@ -178,7 +178,7 @@ class History:
         query = select(generations.c.granted).where(
             generations.c.agent == self._agent, generations.c.granted.is_not(None)
         )
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             return list(connection.execute(query).scalars())
 
     def commit(self, patch: Patch, new: Generation) -> bool:
@@ -186,7 +186,7 @@ class History:
         advance = update(agents).where(
             agents.c.name == self._agent, agents.c.generation == new.generation - 1
         )
-        with self._database.transaction() as connection:
+        with self._database.write() as connection:
             if not connection.execute(advance.values(generation=new.generation)).rowcount:
                 return False
             if new.approval:
@@ -212,13 +212,13 @@ class History:
         )
         rows = newest.group_by(files.c.path).subquery()
         same = (files.c.path == rows.c.path) & (files.c.generation == rows.c.generation)
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             found = connection.execute(select(files.c.path, files.c.text).join(rows, same).where(mine))
             return {row.path: row.text for row in found}
 
     def _select(self, *conditions: ColumnElement[bool]) -> list[Generation]:
         query = select(generations).where(generations.c.agent == self._agent, *conditions)
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             return [_generation(row) for row in connection.execute(query.order_by(generations.c.generation))]
 
 

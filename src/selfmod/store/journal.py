@@ -55,14 +55,14 @@ class Journal:
             "kind": KINDS[type(body)],
             "body": _encode(body),
         }
-        with self._database.transaction() as connection:
+        with self._database.write() as connection:
             entry_id = connection.execute(_INSERT, row).scalar_one()
             save_run(connection, run)
         return Entry(entry_id, run.id, run.generation, body, time)
 
     def read(self, user: str, conversation: str, after: int = 0) -> list[Entry]:
         key = {"agent": self._agent, "user": user, "name": conversation, "after": after}
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             return [_entry(row) for row in connection.execute(_SINCE, key)]
 
     def of_run(self, run: str, kind: str | None = None, after: int = 0) -> list[Entry]:
@@ -71,14 +71,14 @@ class Journal:
             .where(journal.c.run == run, journal.c.id > after)
             .order_by(journal.c.id)
         )
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             return [
                 _entry(row)
                 for row in connection.execute(query.where(journal.c.kind == kind) if kind else query)
             ]
 
     def last_summary(self, user: str, conversation: str) -> Summary | None:
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             row = connection.execute(
                 _SUMMARY, {"agent": self._agent, "user": user, "name": conversation}
             ).first()

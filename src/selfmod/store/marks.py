@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from sqlalchemy import bindparam, insert, select, update
+from sqlalchemy import Connection, bindparam, insert, select, update
 
 from selfmod.core.messages import Json
 from selfmod.store.database import Database
@@ -11,7 +11,6 @@ from selfmod.store.tables import marks
 _KEY = (marks.c.agent == bindparam("the_agent"), marks.c.name == bindparam("the_name"))
 _GET = select(marks.c.value).where(*_KEY)
 _SET = update(marks).where(*_KEY)
-_LOCK = _SET.values(value=marks.c.value).returning(marks.c.value)
 
 
 class Marks:
@@ -21,7 +20,7 @@ class Marks:
 
     def get(self, name: str, first: Callable[[], Json] | None = None) -> Json:
         """If it is not there, `first` makes it."""
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             value = connection.execute(_GET, {"the_agent": self._agent, "the_name": name}).scalar()
         return (
             self.change(name, lambda old: first() if old is None else old)
@@ -31,12 +30,16 @@ class Marks:
 
     def change(self, name: str, how: Callable[[Json], Json]) -> Json:
         """Replace the value, which is None at first, with no other process coming between."""
+        with self._database.write(lock=self._agent) as connection:
+            return self.change_in(connection, name, how)
+
+    def change_in(self, connection: Connection, name: str, how: Callable[[Json], Json]) -> Json:
+        """Within a transaction that has the agent's lock."""
         key = {"the_agent": self._agent, "the_name": name}
-        with self._database.transaction() as connection:
-            row = connection.execute(_LOCK, key).first()
-            value = how(row.value if row else None)
-            if row:
-                connection.execute(_SET, key | {"value": value})
-            else:
-                connection.execute(insert(marks), {"agent": self._agent, "name": name, "value": value})
+        row = connection.execute(_GET, key).first()
+        value = how(row.value if row else None)
+        if row:
+            connection.execute(_SET, key | {"value": value})
+        else:
+            connection.execute(insert(marks), {"agent": self._agent, "name": name, "value": value})
         return value

@@ -2,11 +2,13 @@
 
 import hashlib
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, bindparam, delete, func, insert, select, text, update
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, delete, func, insert, select, update
 
 from selfmod.core.cases import digest
+from selfmod.core.errors import Refusal
 from selfmod.core.memory import Memory
 from selfmod.core.words import key_words, words_of
 from selfmod.store.database import Database
@@ -14,17 +16,12 @@ from selfmod.store.tables import memories
 
 EVERYONE = ""
 MAX_TERMS = 32
+MAX_WORD_CHARS = 40
 MAX_CANDIDATES = 3000
 
-_INDEX = text("INSERT INTO memory_index (rowid, words) VALUES (:id, :words)")
-_UNINDEX = text("DELETE FROM memory_index WHERE rowid = :id")
-_MATCHES = "FROM memory_index WHERE memory_index MATCH :query ORDER BY rowid DESC LIMIT :most"
-_COUNT = text(f"SELECT count(*) FROM (SELECT 1 {_MATCHES})")
-_RANK = text(
-    f"SELECT id FROM (SELECT rowid AS id, bm25(memory_index) AS score {_MATCHES}) ORDER BY score, id DESC LIMIT :limit"
-)
 _ON_SHELF = (memories.c.agent == bindparam("agent"), memories.c.shelf == bindparam("shelf"))
 _TWIN = select(memories.c.id).where(*_ON_SHELF, memories.c.digest == bindparam("digest"))
+_COUNT = select(func.count()).where(*_ON_SHELF)
 _ANY = select(memories.c.id).where(*_ON_SHELF).limit(1)
 _INSERT = insert(memories).returning(memories.c.id)
 _COLUMNS = [memories.c[name] for name in ("id", "user", "content", "tags", "sources", "run", "time")]
@@ -37,31 +34,29 @@ class Memories:
         self._database = database
         self._agent = agent
 
-    def add(self, shelf: str, memory: Memory) -> int:
-        """Its id, or that of the same text on that shelf."""
+    def add(self, shelf: str, memory: Memory, limit: int) -> int:
+        """Its id, or that of the same text on that shelf. Raises `Refusal` if the shelf holds `limit` already."""
         key = {"agent": self._agent, "shelf": shelf, "digest": digest(memory.content, memory.user)[:32]}
         row = key | {name: value for name, value in vars(memory).items() if name != "id"}
-        words = self._marked(shelf, words_of(" ".join([memory.content, *memory.tags])))
-        with self._database.transaction() as connection:
+        words = _words(memory.content, memory.tags)
+        with self._database.write(lock=self._agent) as connection:
             if twin := connection.execute(_TWIN, key).scalar():
                 return int(twin)
+            if connection.execute(_COUNT, key).scalar_one() >= limit:
+                raise Refusal(f"max_memories is {limit:,}. Forget one first.")
             memory_id: int = connection.execute(_INSERT, row).scalar_one()
-            connection.execute(_INDEX, {"id": memory_id, "words": " ".join(words)})
+            self._database.words.add(connection, _mark(self._agent, shelf), {memory_id: words})
         return memory_id
 
     def is_empty(self, shelf: str) -> bool:
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             return connection.execute(_ANY, {"agent": self._agent, "shelf": shelf}).first() is None
-
-    def count(self, shelf: str) -> int:
-        with self._database.transaction() as connection:
-            return connection.execute(select(func.count()).where(*self._on([shelf]))).scalar_one()
 
     def get(self, shelves: Sequence[str], ids: Sequence[int]) -> list[Memory]:
         """Those that are there, in the order asked for."""
         # Filtered here: given the shelf, SQLite would walk that index instead of looking up the ids.
         query = select(memories.c.agent, memories.c.shelf, *_COLUMNS).where(memories.c.id.in_(ids))
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             rows = connection.execute(query)
             found = {
                 row.id: _memory(row) for row in rows if row.agent == self._agent and row.shelf in shelves
@@ -70,41 +65,34 @@ class Memories:
 
     def newest(self, shelves: Sequence[str], limit: int) -> list[Memory]:
         query = select(*_COLUMNS).order_by(memories.c.id.desc()).limit(limit)
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             rows = [row for shelf in shelves for row in connection.execute(query.where(*self._on([shelf])))]
         return sorted(map(_memory, rows), key=lambda memory: -memory.id)[:limit]
 
     def matching(self, shelf: str, query: str, limit: int) -> list[int]:
         """Ids, best first. Ranking is slow, so only the rarer words pick candidates; the others help to rank."""
-        terms = [f'"{word}"' for word in self._marked(shelf, key_words(query)[:MAX_TERMS])]
-        with self._database.transaction() as connection:
-            counts = {
-                t: connection.execute(_COUNT, {"query": t, "most": MAX_CANDIDATES + 1}).scalar_one()
-                for t in terms
-            }
+        index, words = self._database.words, [word[:MAX_WORD_CHARS] for word in key_words(query)[:MAX_TERMS]]
+        with self._database.read() as connection:
+            counts = index.counts(connection, _mark(self._agent, shelf), words, MAX_CANDIDATES + 1)
             rare, common, total = list[str](), list[str](), 0
-            for term in sorted(filter(counts.get, terms), key=counts.__getitem__):
+            for term in sorted(filter(counts.get, counts), key=counts.__getitem__):
                 total += counts[term]
                 (rare if total <= MAX_CANDIDATES else common).append(term)
-            any_rare, any_common = " OR ".join(rare), " OR ".join(common)
-            if rare and common:
-                queries = [f"({any_rare}) AND ({any_rare} OR {any_common})", any_common]
+            if rare:
+                searches = [[rare, rare + common], [common]] if common else [[rare]]
             else:
-                queries = [any_rare] if rare else [" AND ".join(common), any_common]
+                searches = [[[term] for term in common], [common]][: len(common)]
             found: dict[int, None] = {}
-            for each in filter(None, dict.fromkeys(queries)):
+            for groups in searches:
                 if len(found) < limit:
-                    ranked = connection.execute(
-                        _RANK, {"query": each, "most": MAX_CANDIDATES, "limit": limit}
-                    )
-                    found |= dict.fromkeys(ranked.scalars())
+                    found |= dict.fromkeys(index.ranked(connection, groups, counts, MAX_CANDIDATES, limit))
         return list(found)[:limit]
 
     def forget(self, shelves: Sequence[str], memory_id: int) -> bool:
         if not 0 < memory_id < 2**63 or not self.get(shelves, [memory_id]):
             return False
-        with self._database.transaction() as connection:
-            remove_memories(connection, memories.c.id == memory_id)
+        with self._database.write() as connection:
+            remove_memories(self._database, connection, memories.c.id == memory_id)
         self._database.scrub()
         return True
 
@@ -112,13 +100,13 @@ class Memories:
         """The next memories in order of id, each with its text, and its vector if `model` has made one."""
         columns = (memories.c.id, memories.c.content, memories.c.vector, memories.c.vector_model)
         query = select(*columns).where(*self._on([shelf]), memories.c.id > after).order_by(memories.c.id)
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             rows = connection.execute(query.limit(limit))
             return [(row.id, row.content, row.vector if row.vector_model == model else None) for row in rows]
 
     def save_vectors(self, model: str, vectors: dict[int, bytes]) -> None:
         statement = update(memories).where(memories.c.id == bindparam("memory"))
-        with self._database.transaction(flush=False) as connection:
+        with self._database.write(flush=False) as connection:
             connection.execute(
                 statement, [{"memory": k, "vector": v, "vector_model": model} for k, v in vectors.items()]
             )
@@ -126,18 +114,31 @@ class Memories:
     def _on(self, shelves: Sequence[str]) -> tuple[ColumnElement[bool], ...]:
         return memories.c.agent == self._agent, memories.c.shelf.in_(shelves)
 
-    def _marked(self, shelf: str, words: list[str]) -> list[str]:
-        """With the shelf's number before each, a search never reads another's. Digits leave stemming as it is."""
-        number = int.from_bytes(hashlib.sha256(f"{self._agent}/{shelf}".encode()).digest()[:5])
-        return [f"{number:013}{word[:40]}" for word in words]
+
+def _mark(agent: str, shelf: str) -> str:
+    return f"{int.from_bytes(hashlib.sha256(f'{agent}/{shelf}'.encode()).digest()[:5]):013}"
 
 
-def remove_memories(connection: Connection, *conditions: ColumnElement[bool]) -> None:
-    ids = connection.execute(delete(memories).where(*conditions).returning(memories.c.id)).scalars().all()
-    if ids:
-        connection.execute(_UNINDEX, [{"id": each} for each in ids])
-        # Until its segments are merged, the index still holds the words of a deleted row.
-        connection.execute(text("INSERT INTO memory_index (memory_index) VALUES ('optimize')"))
+def _words(content: str, tags: Sequence[str]) -> list[str]:
+    return [word[:MAX_WORD_CHARS] for word in words_of(" ".join([content, *tags]))]
+
+
+def index_all(database: Database, connection: Connection) -> None:
+    """For memories that were copied in."""
+    query, last = select(memories.c.agent, memories.c.shelf, *_COLUMNS).order_by(memories.c.id).limit(1000), 0
+    while rows := connection.execute(query.where(memories.c.id > last)).all():
+        for mark, group in groupby(rows, lambda row: _mark(row.agent, row.shelf)):
+            database.words.add(connection, mark, {row.id: _words(row.content, row.tags) for row in group})
+        last = rows[-1].id
+
+
+def remove_memories(database: Database, connection: Connection, *conditions: ColumnElement[bool]) -> None:
+    if (
+        ids := connection.execute(delete(memories).where(*conditions).returning(memories.c.id))
+        .scalars()
+        .all()
+    ):
+        database.words.remove(connection, ids)
 
 
 def _memory(row: Row[*tuple[Any, ...]]) -> Memory:

@@ -3,13 +3,11 @@
 from dataclasses import fields
 from typing import Any, Literal
 
-from sqlalchemy import Connection, Row, bindparam, delete, func, insert, or_, select, update
-from sqlalchemy.dialects import sqlite
+from sqlalchemy import Connection, Row, bindparam, func, insert, literal_column, or_, select, update
 
 from selfmod.core.errors import Busy
 from selfmod.core.runs import CANCELLED, Run, RunKind
 from selfmod.store.database import Database
-from selfmod.store.holders import Holders
 from selfmod.store.tables import runs
 
 UNFINISHED = ("queued", "running", "waiting")
@@ -29,7 +27,6 @@ _FIXED = {
     "hops",
 }
 _INSERT = insert(runs)
-_INSERT_NEW = sqlite.insert(runs).on_conflict_do_nothing()
 _QUEUED = select(func.count()).where(runs.c.agent == bindparam("agent"), runs.c.status == "queued")
 _SAVE = update(runs).where(runs.c.id == bindparam("run"))
 _SELECT = select(*(runs.c[name] for name in _FIELDS), runs.c.holder).where(runs.c.agent == bindparam("agent"))
@@ -40,45 +37,43 @@ _NEXT = _UNFINISHED.where(runs.c.user == bindparam("user"), runs.c.conversation 
 
 
 class Runs:
-    def __init__(self, database: Database, holders: Holders, agent: str) -> None:
+    def __init__(self, database: Database, agent: str) -> None:
         self._database = database
-        self._holders = holders
         self._agent = agent
 
     def new_holder(self) -> str:
-        return self._holders.new()
+        return self._database.new_holder()
 
-    def add(self, run: Run, holder: str) -> None:
-        with self._database.transaction() as connection:
+    def add(self, run: Run, holder: str | None) -> None:
+        with self._database.write() as connection:
             connection.execute(_INSERT, vars(run) | {"agent": self._agent, "holder": holder})
 
     def offer(self, run: Run, holder: str | None, limit: int) -> Run | None:
         """Add an event. Returns the stored run if there is one with its id. Raises `Busy` if `limit` are queued."""
-        with self._database.transaction() as connection:
-            if not connection.execute(
-                _INSERT_NEW, vars(run) | {"agent": self._agent, "holder": holder}
-            ).rowcount:
-                return _run(connection.execute(_GET, {"agent": self._agent, "run": run.id}).one())
-            if connection.execute(_QUEUED, {"agent": self._agent}).scalar_one() > limit:
+        with self._database.write(lock=self._agent) as connection:
+            if known := connection.execute(_GET, {"agent": self._agent, "run": run.id}).first():
+                return _run(known)
+            if connection.execute(_QUEUED, {"agent": self._agent}).scalar_one() >= limit:
                 raise Busy(
                     f"{self._agent} has {limit:,} events queued, which is its max_queue. Try again later."
                 )
+            connection.execute(_INSERT, vars(run) | {"agent": self._agent, "holder": holder})
         return None
 
     def queued(self) -> int:
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             return connection.execute(_QUEUED, {"agent": self._agent}).scalar_one()
 
     def has_queued(self, user: str, conversation: str) -> bool:
         query = _QUEUED.where(runs.c.user == user, runs.c.conversation == conversation)
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             return bool(connection.execute(query, {"agent": self._agent}).scalar_one())
 
     def set_aside(self, limit: int) -> list[Run]:
         ended = _SELECT.where(
             runs.c.status.in_(("failed", "stopped")), runs.c.trigger.is_not(None), runs.c.error != CANCELLED
         )
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             rows = connection.execute(
                 ended.order_by(runs.c.position.desc()).limit(limit), {"agent": self._agent}
             )
@@ -89,7 +84,8 @@ class Runs:
         spent = dict.fromkeys(
             ("model_calls", "tool_calls", "irreversible_calls", "input_tokens", "output_tokens", "dollars"), 0
         )
-        last = select(func.max(runs.c.position) + 1).scalar_subquery()
+        following = select(func.max(runs.c.position) + 1).scalar_subquery()
+        last = literal_column("DEFAULT") if self._database.shared else following  # A sequence gives it.
         ended = update(runs).where(
             runs.c.agent == self._agent, runs.c.id == run_id, runs.c.status.not_in(UNFINISHED)
         )
@@ -99,19 +95,20 @@ class Runs:
             "attempts": 0,
             "retry_at": None,
             "root": None,
+            "announce_at": None,
             "owners_order": None,
         }
-        with self._database.transaction() as connection:
+        with self._database.write() as connection:
             connection.execute(ended.values(position=last, holder=holder, **spent, **fresh))
             return _run(connection.execute(_GET, {"agent": self._agent, "run": run_id}).one())
 
     def adopt(self, holder: str) -> list[Run]:
         """Take over the unfinished runs that no living process holds."""
         rows = self._unfinished()
-        dead = [other for other in {row.holder for row in rows} if not self._holders.alive(other)]
+        dead = [other for other in {row.holder for row in rows} if not self._database.is_alive(other)]
         if dead:
             theirs = or_(*(runs.c.holder == other for other in dead))
-            with self._database.transaction() as connection:
+            with self._database.write() as connection:
                 connection.execute(
                     update(runs)
                     .where(runs.c.agent == self._agent, runs.c.status.in_(UNFINISHED), theirs)
@@ -120,22 +117,20 @@ class Runs:
             rows = self._unfinished()
         return [_run(row) for row in rows if dead and row.holder == holder]
 
-    def add_spark(self, spark: Run, holder: str, limit: int) -> bool:
+    def add_spark(self, spark: Run, holder: str | None, limit: int) -> bool:
         """Add it, unless `limit` sparks are unfinished already."""
         running = select(func.count()).where(
             runs.c.agent == self._agent, runs.c.status.in_(UNFINISHED), runs.c.kind == "spark"
         )
-        with self._database.transaction() as connection:
-            connection.execute(_INSERT, vars(spark) | {"agent": self._agent, "holder": holder})
-            if connection.execute(running).scalar_one() <= limit:
-                return True
-            connection.execute(delete(runs).where(runs.c.id == spark.id))
-        return False
+        with self._database.write(lock=self._agent) as connection:
+            if has_room := connection.execute(running).scalar_one() < limit:
+                connection.execute(_INSERT, vars(spark) | {"agent": self._agent, "holder": holder})
+        return has_room
 
     def family(self, root: str) -> list[Run]:
         """The runs that share a budget, in order of arrival."""
         query = select(*_SELECT.selected_columns).where(runs.c.root == root).order_by(runs.c.position)
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             return [_run(row) for row in connection.execute(query)]
 
     def latest(self, user: str, kind: RunKind, limit: int) -> list[Run]:
@@ -145,12 +140,12 @@ class Runs:
             .order_by(runs.c.position.desc())
             .limit(limit)
         )
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             return [_run(row) for row in connection.execute(query, {"agent": self._agent})][::-1]
 
     def newest(self, limit: int) -> list[Run]:
         """Of any user and kind, newest first."""
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             return [
                 _run(row)
                 for row in connection.execute(
@@ -161,7 +156,7 @@ class Runs:
     def in_conversation(self, user: str, conversation: str, limit: int) -> list[Run]:
         """Newest first."""
         query = _SELECT.where(runs.c.user == user, runs.c.conversation == conversation)
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             rows = connection.execute(
                 query.order_by(runs.c.position.desc()).limit(limit), {"agent": self._agent}
             )
@@ -175,11 +170,11 @@ class Runs:
         )
         ends = tasks.group_by(runs.c.conversation).order_by(last.desc()).limit(limit).subquery()
         query = _SELECT.join(ends, runs.c.position == ends.c.first).order_by(ends.c.last.desc())
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             return list(map(_run, connection.execute(query, {"agent": self._agent})))
 
     def users(self) -> list[str]:
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             return list(
                 connection.execute(
                     select(runs.c.user).where(runs.c.agent == self._agent).distinct()
@@ -187,11 +182,11 @@ class Runs:
             )
 
     def save(self, run: Run) -> None:
-        with self._database.transaction() as connection:
+        with self._database.write() as connection:
             save_run(connection, run)
 
     def get(self, run_id: str) -> Run | None:
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             row = connection.execute(_GET, {"agent": self._agent, "run": run_id}).first()
         return row and _run(row)
 
@@ -201,16 +196,16 @@ class Runs:
 
     def abandoned(self) -> list[Run]:
         """The unfinished runs that no living process is working on."""
-        return [_run(row) for row in self._unfinished() if not self._holders.alive(row.holder)]
+        return [_run(row) for row in self._unfinished() if not self._database.is_alive(row.holder)]
 
-    def held_elsewhere(self, run_id: str, holder: str) -> bool:
-        with self._database.transaction() as connection:
+    def held_elsewhere(self, run_id: str, holder: str | None) -> bool:
+        with self._database.read() as connection:
             other = connection.execute(select(runs.c.holder).where(runs.c.id == run_id)).scalar()
-        return other != holder and self._holders.alive(other)
+        return other != holder and self._database.is_alive(other)
 
     def oldest(self, user: str, conversation: str) -> Run | None:
         """The unfinished run whose turn it is."""
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             row = connection.execute(
                 _NEXT, {"agent": self._agent, "user": user, "name": conversation}
             ).first()
@@ -218,31 +213,31 @@ class Runs:
 
     def take_next(self, user: str, conversation: str, holder: str) -> Run | None:
         """The conversation's oldest unfinished run, unless another living process holds it."""
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             row = connection.execute(
                 _NEXT, {"agent": self._agent, "user": user, "name": conversation}
             ).first()
         if row is None or row.holder == holder:
             return row and _run(row)
-        if self._holders.alive(row.holder):
+        if self._database.is_alive(row.holder):
             return None
         take = update(runs).where(
             runs.c.id == row.id, runs.c.holder == row.holder, runs.c.status.in_(UNFINISHED)
         )
-        with self._database.transaction() as connection:
+        with self._database.write() as connection:
             taken = connection.execute(take.values(holder=holder)).rowcount
         return self.get(row.id) if taken else None
 
     def order(self, run_id: str, order: Literal["pause", "stop"] | None) -> None:
-        with self._database.transaction() as connection:
+        with self._database.write() as connection:
             connection.execute(
                 update(runs)
                 .where(runs.c.agent == self._agent, runs.c.id == run_id)
-                .values(owners_order=order)
+                .values(owners_order=order, announce_at=None)
             )
 
     def order_for(self, run_id: str) -> str | None:
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             return connection.execute(_ORDER, {"run": run_id}).scalar()
 
     def withdraw(self, run_id: str, error: str) -> bool:
@@ -250,23 +245,23 @@ class Runs:
         queued = update(runs).where(
             runs.c.agent == self._agent, runs.c.id == run_id, runs.c.status == "queued"
         )
-        with self._database.transaction() as connection:
+        with self._database.write() as connection:
             return bool(connection.execute(queued.values(status="stopped", error=error)).rowcount)
 
     def release(self, holder: str) -> None:
         held = update(runs).where(
             runs.c.agent == self._agent, runs.c.status.in_(UNFINISHED), runs.c.holder == holder
         )
-        with self._database.transaction() as connection:
+        with self._database.write() as connection:
             connection.execute(held.values(holder=None))
 
     def count_by_status(self) -> dict[str, int]:
         query = select(runs.c.status, func.count()).where(runs.c.agent == self._agent).group_by(runs.c.status)
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             return {status: count for status, count in connection.execute(query)}  # noqa: C416
 
     def _unfinished(self) -> list[Row[*tuple[Any, ...]]]:
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             return list(connection.execute(_UNFINISHED, {"agent": self._agent}))
 
 

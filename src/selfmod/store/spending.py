@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import cache
 
-from sqlalchemy import Connection, Update, bindparam, insert, select, update
+from sqlalchemy import Connection, Update, bindparam, select, update
 
 from selfmod.store.database import Database
 from selfmod.store.tables import spending
@@ -29,7 +29,7 @@ class Spending:
         self._agent = agent
 
     def on(self, day: str) -> dict[str, float]:
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             return self._read(connection, day) or {column.name: 0 for column in _COUNTERS}
 
     def take(self, day: str, counter: str, limits: Mapping[str, float]) -> bool:
@@ -45,12 +45,13 @@ class Spending:
             f"max_{k}": float(v) for k, v in limits.items()
         }
         parameters = {"the_agent": self._agent, "the_day": day, **values}
-        with self._database.transaction(flush=False) as connection:
+        with self._database.write(flush=False) as connection:
             if connection.execute(statement, parameters).rowcount:
                 return True
             if self._read(connection, day) is None:
                 connection.execute(
-                    insert(spending), {c.name: 0 for c in _COUNTERS} | {"agent": self._agent, "day": day}
+                    self._database.insert_new(spending),
+                    {c.name: 0 for c in _COUNTERS} | {"agent": self._agent, "day": day},
                 )
             return bool(connection.execute(statement, parameters).rowcount)
 

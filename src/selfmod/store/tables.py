@@ -15,11 +15,11 @@ from sqlalchemy import (
     LargeBinary,
     MetaData,
     Table,
-    Text,
     TypeDecorator,
+    types,
 )
 
-REVISION = "0002"
+REVISION = "0003"
 
 
 class Time(TypeDecorator[datetime]):
@@ -35,6 +35,20 @@ class Time(TypeDecorator[datetime]):
         return value and value.replace(tzinfo=UTC)
 
 
+class _WithoutNul(TypeDecorator[str]):
+    """PostgreSQL's text cannot hold a NUL. It is escaped with U+FDD0, which Unicode keeps for such uses."""
+
+    impl = types.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and value.replace("\ufdd0", "\ufdd01").replace("\0", "\ufdd00")
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and value.replace("\ufdd00", "\0").replace("\ufdd01", "\ufdd0")
+
+
+Text = types.Text().with_variant(_WithoutNul(), "postgresql")
 Serial = BigInteger().with_variant(Integer, "sqlite")
 metadata = MetaData()
 
@@ -76,7 +90,7 @@ files = Table(
     "files",
     metadata,
     Column("agent", Text, primary_key=True),
-    Column("path", Text, primary_key=True),
+    Column("path", types.Text().with_variant(_WithoutNul(collation="C"), "postgresql"), primary_key=True),
     Column("generation", Integer, primary_key=True),
     Column("text", Text),
     Index("files_by_generation", "agent", "generation"),
@@ -121,10 +135,13 @@ runs = Table(
     Column("retry_at", Time),
     # pause or stop. Any process may set it, and the one that holds the run obeys.
     Column("owners_order", Text),
+    Column("lane", Text),  # Stands for its conversation in Temporal, which is given no names.
+    Column("announce_at", Time),  # When Temporal is next to be told of it. Null is as soon as it can go on.
     Column("options", JSON, nullable=False),
     Index("runs_by_user", "agent", "user", "kind", "position"),
     Index("runs_by_holder", "status", "holder", "agent"),
     Index("runs_by_agent", "agent", "position"),
+    Index("runs_by_lane", "lane"),
     Index("runs_by_root", "root"),
     Index("runs_by_status", "agent", "status", "user", "conversation"),
 )

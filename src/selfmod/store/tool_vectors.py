@@ -18,11 +18,11 @@ class ToolVectors:
         self._agent = agent
 
     def all(self) -> dict[str, bytes]:
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             return {row.key: row.vector for row in connection.execute(_ALL, {"agent": self._agent})}
 
     def change(self, new: Mapping[str, bytes], gone: Collection[str] = ()) -> None:
-        with self._database.transaction(flush=False) as connection:
+        with self._database.write(flush=False, lock=self._agent) as connection:
             connection.execute(_DROP, [{"agent": self._agent, "key": key} for key in (*new, *gone)])
             if new:
                 rows = [{"agent": self._agent, "key": key, "vector": each} for key, each in new.items()]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields
 from datetime import datetime
 
-from sqlalchemy import Update, bindparam, func, insert, select, update
+from sqlalchemy import Update, bindparam, func, select, update
 
 from selfmod.core.messages import Json
 from selfmod.store.database import Database
@@ -41,39 +41,37 @@ class Versions:
         self._agent = agent
 
     def get(self, tool: str, version: str) -> Record:
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             return Record(*connection.execute(_GET, self._key(tool, version)).first() or ())
 
     def switched_off(self) -> dict[str, str]:
         """Each reason, by `off_for`."""
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             return {row.off_for: row.off for row in connection.execute(_OFF, {"agent": self._agent})}
 
     def set(self, tool: str, version: str, **values: Json) -> None:
-        self._write(_SET, tool, version, values, values)
+        self._write(_SET, tool, version, values)
 
     def count_call(self, tool: str, version: str, failed: bool, seconds: float, time: datetime) -> None:
-        amounts = {"calls": 1, "failures": int(failed), "seconds": seconds}
-        more = {f"more_{name}": value for name, value in amounts.items()}
-        self._write(_COUNT, tool, version, more | {"last_called": time}, amounts | {"last_called": time})
+        more = {"more_calls": 1, "more_failures": int(failed), "more_seconds": seconds}
+        self._write(_COUNT, tool, version, more | {"last_called": time})
 
     def strike(self, tool: str, version: str) -> None:
-        self._write(_SET.values(strikes=versions.c.strikes + 1), tool, version, {}, {"strikes": 1})
+        self._write(_SET.values(strikes=versions.c.strikes + 1), tool, version, {})
 
     def last_called(self) -> dict[str, datetime]:
         """For each tool that has been called, in any version."""
         query = select(versions.c.tool, func.max(versions.c.last_called)).group_by(versions.c.tool)
-        with self._database.transaction() as connection:
+        with self._database.read() as connection:
             rows = connection.execute(query.where(versions.c.agent == self._agent))
             return {tool: time for tool, time in rows if time}
 
-    def _write(
-        self, change: Update, tool: str, version: str, values: dict[str, Json], first: dict[str, Json]
-    ) -> None:
-        with self._database.transaction(flush=False) as connection:
+    def _write(self, change: Update, tool: str, version: str, values: dict[str, Json]) -> None:
+        with self._database.write(flush=False) as connection:
             if not connection.execute(change, self._key(tool, version) | values).rowcount:
                 key = {"agent": self._agent, "tool": tool, "version": version}
-                connection.execute(insert(versions), vars(Record()) | first | key)
+                connection.execute(self._database.insert_new(versions), vars(Record()) | key)
+                connection.execute(change, self._key(tool, version) | values)
 
     def _key(self, tool: str, version: str) -> dict[str, str]:
         return {"the_agent": self._agent, "the_tool": tool, "the_version": version}

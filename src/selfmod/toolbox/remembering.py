@@ -25,11 +25,9 @@ async def store_memory(caller: Caller, content: str, tags: Sequence[str] = ()) -
         raise Refusal("a memory needs content.")
     if name := kit.secrets.found_in(content):
         raise Refusal(f"this holds the secret {name}. Leave it out.")
-    if kit.records.memories.count(shelf) >= (limit := kit.config.memory.max_memories):
-        raise Refusal(f"max_memories is {limit:,}. Forget one first.")
     labels = tuple(filter(None, map(str.strip, tags.split(",") if isinstance(tags, str) else tags)))
     memory = Memory(0, caller.user, content.strip(), labels, caller.sources, caller.run, kit.clock.now())
-    return f"Remembered, as memory {kit.records.memories.add(shelf, memory)}."
+    return f"Remembered, as memory {kit.records.memories.add(shelf, memory, kit.config.memory.max_memories)}."
 
 
 @meta_tool(

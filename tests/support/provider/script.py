@@ -53,6 +53,7 @@ class Seen:
     tools: list[str] = field(default_factory=list)
     messages: list[tuple[str, str]] = field(default_factory=list)
     raw: bytes = b""
+    organization: str | None = None
 
     @property
     def tokens(self) -> int:

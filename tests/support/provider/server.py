@@ -94,7 +94,7 @@ class _Handler(BaseHTTPRequestHandler):
             body = json.loads(raw)
             require(body["model"] and body["stream"], "only streamed requests are served")
             seen = wire.read(body)
-            seen.raw = raw
+            seen.raw, seen.organization = raw, self.headers["OpenAI-Organization"]
             if provider.window and seen.tokens > provider.window:
                 provider.rejected.append(f"context overflow: {seen.tokens} tokens > {provider.window}")
                 return self._send(400, wire.overflow(seen.tokens, provider.window))

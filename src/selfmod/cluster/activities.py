@@ -1,0 +1,144 @@
+"""What a worker does when Temporal calls on it: one run of a conversation, or one tick of a schedule."""
+
+import asyncio
+import logging
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+
+from selfmod.core.errors import ConfigError, Ended, Moved, SelfmodError, StoreError
+from selfmod.core.events import Started
+from selfmod.core.runs import PAUSED, Run
+from selfmod.runtime.handoff import Handoff
+from selfmod.runtime.host import Host
+from selfmod.runtime.inbox import BUDGET_SECONDS
+from selfmod.runtime.lifecycle import SUSPENDED
+from selfmod.runtime.live import Live
+from selfmod.runtime.reports import Reporter
+from selfmod.runtime.routines import reflect_if_due
+from selfmod.store.database import fence
+from selfmod.store.turns import Turns
+
+BEAT_SECONDS = 1
+CROWDED_SECONDS = 1
+SUSPENDED_SECONDS = 5
+LONGEST_SLEEP = 3600
+REFLECTION = ":reflection"  # No trigger's id has a colon.
+
+log = logging.getLogger("selfmod")
+
+
+class Activities:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._turns = Turns(host.store.database)
+        self._working: dict[str, asyncio.Task[Run]] = {}
+        self._complaint = ""
+
+    @activity.defn
+    async def take_turn(self, agent: str, conversation: str) -> float | None:
+        with self._discreet():
+            live = self._live(agent)
+            inbox, records = live.inbox, live.kit.records
+            assert isinstance(inbox, Handoff)
+            if not (place := self._turns.place_of(agent, conversation)):
+                return None
+            if (run := records.runs.oldest(*place)) is None:
+                return None
+            if not inbox.must_wait(run):
+                if records.marks.get(SUSPENDED) and records.runs.order_for(run.id) != "stop":
+                    return SUSPENDED_SECONDS
+                attempt = int(activity.info().current_attempt_scheduled_time.timestamp() * 1e6)
+                if not (holder := self._turns.claim(agent, run, attempt, live.kit.config.concurrency)):
+                    return CROWDED_SECONDS * (0.5 + random.random())
+                ended = await self._work(live, run.id, holder)
+                if ended.status != "waiting":
+                    return 0 if records.runs.oldest(*place) else None
+                if ended.approval == run.approval and ended.error != PAUSED and not ended.retry_at:
+                    return BUDGET_SECONDS  # It asks no new question, so it waits for room in its budget.
+                run = ended
+            if run.retry_at and not records.runs.order_for(run.id):
+                return max(0.0, (run.retry_at - live.kit.clock.now()).total_seconds())
+            self._turns.tell_when_ready(run.id)
+            return None
+
+    @activity.defn
+    async def tick(self, agent: str, trigger: str) -> float | None:
+        with self._discreet(), suppress(Ended):
+            live = self._live(agent)
+            if trigger == REFLECTION:
+                due = await reflect_if_due(live.kit, live.inbox.add) if live.reflects else None
+            else:
+                found = live.triggers.all().get(trigger)
+                due = live.listeners.tick(found) if found and found.config.type == "cron" else None
+            if due:
+                return min(LONGEST_SLEEP, max(0.01, (due - live.kit.clock.now()).total_seconds()))
+        return None
+
+    async def _work(self, live: Live, run_id: str, holder: str) -> Run:
+        # This very worker may have had the run before. That attempt is fenced off, and must be gone before this one.
+        while earlier := self._working.get(run_id):
+            earlier.cancel()
+            await asyncio.wait([earlier])
+        task = self._working[run_id] = asyncio.create_task(self._fenced(live, run_id, holder))
+        task.add_done_callback(lambda _: self._working.pop(run_id))
+        try:
+            while not (await asyncio.wait([task], timeout=BEAT_SECONDS))[0]:
+                activity.heartbeat()
+                with suppress(StoreError):
+                    _obey(live, run_id)
+        finally:
+            task.cancel()
+            await asyncio.wait([task])
+        if task.cancelled():
+            raise Moved(f"The run {run_id} has been begun again.")
+        return task.result()
+
+    async def _fenced(self, live: Live, run_id: str, holder: str) -> Run:
+        fence.set((run_id, holder))
+        # Read only now, when no earlier holder can write to it.
+        run, inbox = live.kit.records.runs.get(run_id), live.inbox
+        if run is None:
+            raise Moved(f"The run {run_id} has been erased.")
+        assert isinstance(inbox, Handoff)
+        inbox.awake.set()
+        reporter, ended = Reporter(self._host.channel, live.kit.records.name, run), False
+        reporter.emit(Started(run))
+        try:
+            run, ended = await inbox.work_on(run, reporter.emit), True
+        finally:
+            reporter.send(ended)
+        if run.status == "failed":
+            log.warning("Run %s of %s failed: %s", run.id, live.kit.records.name, run.error)
+        return run
+
+    def _live(self, agent: str) -> Live:
+        if agent not in self._host.lives:
+            raise ConfigError(
+                f"This worker has no agent named {agent}. Give every worker of a queue the same manifests."
+            )
+        return self._host.lives[agent]
+
+    @contextmanager
+    def _discreet(self) -> Iterator[None]:
+        """Temporal keeps a failure's text, which could quote anything. It gets the kind alone."""
+        kind = None
+        try:
+            yield
+        except Exception as error:
+            kind = type(error).__name__
+            if str(error) != self._complaint:
+                log.warning("%s", error, exc_info=not isinstance(error, SelfmodError))
+            self._complaint = str(error)
+        if kind:
+            raise ApplicationError("See the worker's log.", type=kind)
+
+
+def _obey(live: Live, run_id: str) -> None:
+    """The owner's orders come through the store."""
+    if live.kit.records.runs.order_for(run_id) == "stop":
+        live.inbox.cancel(run_id)
+    (live.inbox.awake.clear if live.kit.records.marks.get(SUSPENDED) else live.inbox.awake.set)()

@@ -1,0 +1,91 @@
+"""Tells Temporal of the runs and schedules that the store holds. Telling it twice does no harm."""
+
+import asyncio
+import logging
+import time
+from datetime import UTC, datetime, timedelta
+
+from temporalio.client import Client
+from temporalio.service import RPCError
+
+from selfmod.cluster.activities import REFLECTION
+from selfmod.core.cases import digest
+from selfmod.core.errors import StoreError
+from selfmod.runtime.host import Host
+from selfmod.runtime.triggers import Trigger
+from selfmod.store.turns import BATCH, Turns
+
+POLL_SECONDS = 0.1
+RETRY_SECONDS = 1
+SCHEDULE_REMINDER_SECONDS = 600
+AT_ONCE = 10
+
+log = logging.getLogger("selfmod")
+
+
+class Relay:
+    def __init__(self, host: Host, client: Client, queue: str) -> None:
+        self._host, self._client, self._queue = host, client, queue
+        self._turns = Turns(host.store.database)
+        self._places = asyncio.Semaphore(AT_ONCE)
+        self._schedules: dict[str, tuple[int | None, float, set[Trigger | str]]] = {}
+
+    async def keep_telling(self) -> None:
+        complaint = ""
+        while True:
+            try:
+                full = await self._tell_of_runs()
+                await self._tell_of_schedules()
+                complaint = ""
+                await asyncio.sleep(0 if full else POLL_SECONDS)
+            except (StoreError, RPCError) as error:
+                if not complaint:
+                    complaint = (
+                        str(error) if isinstance(error, StoreError) else f"Temporal does not answer: {error}."
+                    )
+                    log.warning("%s Work goes on when it is back.", complaint)
+                await asyncio.sleep(RETRY_SECONDS)
+
+    async def _tell_of_runs(self) -> bool:
+        """Returns whether there may be more."""
+        news = self._turns.news(self._host.lives, now := datetime.now(UTC))
+        if news:
+            await self._wake("Conversation", {(each.agent, each.conversation) for each in news})
+            self._turns.told(news, now)
+        return len(news) == BATCH
+
+    async def _tell_of_schedules(self) -> None:
+        """One whose trigger is gone ends at its next tick."""
+        deadline = time.monotonic() + POLL_SECONDS  # Thousands of agents must not hold up the runs.
+        for name, live in list(self._host.lives.items()):
+            generation, until, told = self._schedules.get(name, (-1, 0, set()))
+            if time.monotonic() > until:
+                until, told = time.monotonic() + SCHEDULE_REMINDER_SECONDS, set()
+            elif generation == live.generation:
+                continue
+            generation = live.generation
+            wanted: set[Trigger | str] = {
+                each for each in live.triggers.all().values() if each.config.type == "cron"
+            }
+            wanted |= {REFLECTION} if live.reflects else set()
+            await self._wake("Schedule", {(name, getattr(each, "id", REFLECTION)) for each in wanted - told})
+            self._schedules[name] = (generation, until, wanted)
+            if time.monotonic() > deadline:
+                return
+
+    async def _wake(self, workflow: str, subjects: set[tuple[str, str]]) -> None:
+        async def wake(agent: str, subject: str) -> None:
+            async with self._places:
+                await self._client.start_workflow(
+                    workflow,
+                    args=[agent, subject],
+                    id=f"{self._queue}-{digest(workflow, agent, subject)[:32]}",
+                    task_queue=self._queue,
+                    task_timeout=timedelta(seconds=4),
+                    start_signal="wake",
+                    rpc_timeout=timedelta(seconds=4),
+                )
+
+        for outcome in await asyncio.gather(*(wake(*each) for each in subjects), return_exceptions=True):
+            if outcome:
+                raise outcome

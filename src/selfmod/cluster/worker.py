@@ -1,0 +1,72 @@
+"""Joins a runtime's agents to Temporal."""
+
+import asyncio
+import logging
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import timedelta
+
+from temporalio.client import Client
+from temporalio.envconfig import ClientConfig
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+
+from selfmod.cluster.activities import BEAT_SECONDS, Activities
+from selfmod.cluster.relay import Relay
+from selfmod.cluster.workflows import Conversation, Schedule
+from selfmod.core.errors import ConfigError
+from selfmod.runtime.host import TEMPORAL, Host
+from selfmod.runtime.runtime import AgentRuntime
+from selfmod.store import default_home
+from selfmod.store.store import DATABASE_URL
+
+log = logging.getLogger("selfmod")
+
+
+def require_cluster() -> None:
+    if not (os.environ.get(DATABASE_URL) and os.environ.get(TEMPORAL)):
+        raise ConfigError(
+            f"A worker needs {DATABASE_URL}, such as postgresql://user:password@host/selfmod, "
+            f"and {TEMPORAL}, such as localhost:7233."
+        )
+
+
+@asynccontextmanager
+async def working(
+    runtime: AgentRuntime, *, slots: int = 32, drain: float = 0, queue: str = "selfmod"
+) -> AsyncIterator[None]:
+    """Starts `runtime`, and works on up to `slots` runs at once. On leaving, they get `drain` seconds to finish."""
+    require_cluster()
+    host = Host.join(default_home())
+    try:
+        host.is_worker = True
+        async with runtime:
+            client, activities = await _connect(), Activities(host)
+            worker = Worker(
+                client,
+                task_queue=queue,
+                workflows=[Conversation, Schedule],
+                activities=[activities.take_turn, activities.tick],
+                workflow_runner=UnsandboxedWorkflowRunner(),
+                # A cached workflow would first be offered to the worker that had it, though that has died.
+                max_cached_workflows=0,
+                max_concurrent_activities=slots,
+                max_heartbeat_throttle_interval=timedelta(seconds=BEAT_SECONDS),
+                graceful_shutdown_timeout=timedelta(seconds=drain),
+            )
+            async with worker, asyncio.TaskGroup() as tasks:
+                relay = tasks.create_task(Relay(host, client, queue).keep_telling())
+                yield
+                relay.cancel()
+    finally:
+        await host.leave()
+
+
+async def _connect() -> Client:
+    """The namespace, TLS and an API key come from Temporal's own variables, such as TEMPORAL_NAMESPACE."""
+    settings = ClientConfig.load_client_connect_config(disable_file=True)
+    settings["target_host"] = address = os.environ[TEMPORAL].strip()
+    try:
+        return await Client.connect(**settings)
+    except (RuntimeError, ValueError) as error:
+        raise ConfigError(f"Cannot reach Temporal at {address}: {error}. Check {TEMPORAL}.") from None
