@@ -14,6 +14,7 @@ from selfmod.core.events import ignore
 from selfmod.core.messages import ToolSpec
 from selfmod.models.embedded import EmbeddedModel, answering, matching, source, values, weights, worker
 from selfmod.models.embedded.source import Sketch
+from selfmod.models.embedded.worker import goes_in_circles
 
 
 def tool(name, description, *parameters):
@@ -231,3 +232,9 @@ def test_constructing_imports_no_heavy_library():
 )
 def test_the_benchmarks_grader(answer, reply, right):
     assert is_right("How many are in 12 boxes?", answer, reply) is right
+
+
+def test_a_reply_that_goes_in_circles_is_noticed():
+    assert goes_in_circles("It is " + "very, " * 25)
+    assert not goes_in_circles("It is " + "very, " * 10)
+    assert not goes_in_circles(", ".join(map(str, range(100))))

@@ -51,7 +51,9 @@ def worker(
 
     require_cluster()
     log_to_terminal()
-    logging.getLogger("temporalio.activity").setLevel(logging.ERROR)  # It logs each run that moves as a crash.
+    logging.getLogger("temporalio.activity").setLevel(
+        logging.ERROR
+    )  # It logs each run that moves as a crash.
     asyncio.run(main())
 
 

@@ -17,6 +17,7 @@ from selfmod.core.errors import ModelError
 from selfmod.models.embedded import weights
 
 _TEMPLATE = "opening.jinja"
+_LOOP_CHARS = 120
 
 
 def opening_template(folder: Path) -> str:
@@ -44,6 +45,12 @@ def defuse(text: str, special: list[str]) -> str:
     for token in special:
         text = text.replace(token, f"{token[0]}\u200b{token[1:]}")
     return re.sub("[\ud800-\udfff]", "\ufffd", text)
+
+
+def goes_in_circles(text: str) -> bool:
+    """Whether it ends in one phrase, five times or more. A small model never finds its way out of that."""
+    tail = text[-_LOOP_CHARS:]
+    return len(tail) == _LOOP_CHARS and any(tail[n:] == tail[:-n] for n in range(1, _LOOP_CHARS // 5 + 1))
 
 
 class Worker:
@@ -105,20 +112,28 @@ class Worker:
             messages = [{"role": role, "content": defuse(text, special)} for role, text in job["messages"]]
             try:
                 request = library.ChatCompletionRequest(messages, "default", stream=True, **job["options"])
-                self._stream(runner.send_chat_completion_request(request), job["id"])
+                self._stream(runner.send_chat_completion_request(request), job)
             except ValueError as error:
                 self.send(error=str(error))
 
-    def _stream(self, chunks: Any, job: int) -> None:
+    def _stream(self, chunks: Any, job: dict[str, Any]) -> None:
+        pieces: list[str] = []
         for chunk in chunks:
             choice = chunk.choices[0]
             if choice.delta.content:
                 self.send(piece=choice.delta.content)
+                pieces.append(choice.delta.content)
             if choice.finish_reason:
                 tokens = [chunk.usage.prompt_tokens, chunk.usage.completion_tokens] if chunk.usage else [0, 0]
                 self.send(finish=choice.finish_reason, tokens=tokens)
                 return
-            if self._cancelled == job:
+            if "grammar" not in job["options"] and goes_in_circles("".join(pieces[-_LOOP_CHARS:])):
+                # The engine counts tokens only at its own end, so these are estimates.
+                self.send(
+                    finish="length", tokens=[sum(len(text) for _, text in job["messages"]) // 4, len(pieces)]
+                )
+                return
+            if self._cancelled == job["id"]:
                 break  # Dropping the stream is what stops the generation.
         self.send(error="the completion ended early")
 
