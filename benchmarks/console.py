@@ -8,20 +8,14 @@ A time runs until the frame after the page's data is in the document. `click` st
 
 import statistics
 import tempfile
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from selfmod.core.memory import Memory
-from selfmod.core.messages import Reply, UserMessage
-from selfmod.core.runs import Run
-from selfmod.core.tree import Check, Generation, Patch
-from selfmod.store import Store
+from benchmarks.seeding import Size, seed
 from tests.console.browsing import chromium, sign_in
 from tests.support.provider import SPECS
 from tests.support.served import HOOK, Served, write_manifest
 
-GENERATIONS, TOOLS, RUNS, REPEATS = 10_000, 1_000, 1_000, 3
-TOOL = 'def tool_{0}(x: int) -> int:\n    """Add {1}.\n\n    >>> tool_{0}(0)\n    {1}\n    """\n    return x + {1}\n'
+SIZE, REPEATS = Size(tools=1000, generations=10_000, runs=1000, memories=1000), 3
 PAGES = {
     "": ".cards .stat",
     "big/chat/default/c0": ".turn",
@@ -46,34 +40,11 @@ SHOWN = """async ([selector, address]) => {
 }"""
 
 
-def seed(home: Path, manifest: Path) -> None:
-    start = datetime.now(UTC) - timedelta(days=7)
-    with Store(home) as store:
-        store.register("big", manifest)
-        records = store.records("big")
-        for number in range(RUNS):
-            run = Run(f"run{number}", "default", f"c{number % 50}", f"Task {number}", start, "done", "Done.")
-            records.runs.add(run, "")
-            for body in (UserMessage(run.task), Reply(run.answer)):
-                records.journal.append(run, body, start)
-            records.memories.add(
-                "default", Memory(0, "default", f"Fact {number}", (), (), run.id, start), 10**6
-            )
-        for number in range(1, GENERATIONS + 1):
-            path, text = f"tools/tool_{number % TOOLS}.py", TOOL.format(number % TOOLS, number)
-            if number <= 10:
-                path, text = f"prompts/default/Entry {number}.md", "Be brief.\n"
-            reason, time = f"Change {path}", start + timedelta(minutes=number)
-            checks, origin = (Check(path, "doctests", True),), f"run{number * RUNS // (GENERATIONS + 1)}"
-            new = Generation(number, "agent", "change", reason, time, (path,), checks, "default", origin)
-            records.history.commit(Patch({path: text}, number - 1, "agent", reason), new)
-
-
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         manifest = write_manifest(folder, "big", model=SPECS["chat"], execution_mode="open", triggers=[HOOK])
-        seed(folder / "home", manifest)
+        seed(folder / "home", "big", manifest, SIZE)
         with Served(manifest, home=folder / "home", log=folder / "log") as served, chromium() as browser:
             status = served.client.get("/api/agents/big").json()
             print(f"{status['generation']:,} generations, {status['custom_tool_count']:,} tools; in ms")

@@ -7,6 +7,7 @@ import argparse
 import asyncio
 import json
 import os
+import subprocess
 import sys
 import tempfile
 import time
@@ -15,8 +16,11 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 from benchmarks.speed.server import Answer, Exchange, Server
+
+MCP_SERVER = Path(__file__).parents[2] / "tests" / "support" / "mcp_server.py"
 
 
 @dataclass
@@ -48,11 +52,12 @@ class Product:
     python: str
 
     @asynccontextmanager
-    async def rig(self, agents: int = 1, history: bool = False) -> AsyncIterator[Rig]:
+    async def rig(self, agents: int = 1, history: bool = False, mcp: bool = False) -> AsyncIterator[Rig]:
         server = Server()
         with tempfile.TemporaryDirectory() as folder:
             env = {"OPENAI_BASE_URL": await server.start(), "OPENAI_API_KEY": "none", "SELFMOD_HOME": folder}
-            arguments = [self.name, str(agents), "keep" if history else "drop", folder]
+            servers = {"test": {"command": sys.executable, "args": [str(MCP_SERVER)]}} if mcp else {}
+            arguments = [self.name, str(agents), "keep" if history else "drop", folder, json.dumps(servers)]
             launched = time.perf_counter()
             child = await asyncio.create_subprocess_exec(
                 *(self.python, "-P", Path(__file__).with_name("driver.py"), *arguments),
@@ -69,7 +74,7 @@ class Product:
                 await child.wait()
 
 
-def creating(name: str) -> Answer:
+def creating(name: str) -> tuple[str, dict[str, Any]]:
     code = f"def run(**kwargs) -> str:\n    return '{name} gives ' + str(kwargs['n'] * 2)"
     schema = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
     return "create_tool", {
@@ -85,15 +90,55 @@ async def launch(product: Product) -> float:
         return ((await rig.do("Done."))[0].arrived - rig.launched) * 1000
 
 
-async def create(product: Product) -> float:
+async def create(product: Product, mcp: bool) -> float:
     times = []
-    async with product.rig() as rig:
-        for name in (f"tool_{number}" for number in range(15)):
+    async with product.rig(mcp=mcp) as rig:
+        for name in (f"tool_{number}" for number in range(9)):
             exchanges = await rig.do(creating(name)) + await rig.do("Done.")
+            assert not mcp or "echo" in exchanges[-1].tools
             times.append(
                 next(each.arrived for each in exchanges if name in each.tools) - exchanges[0].replied
             )
     return median(times) * 1000
+
+
+async def model_calls(product: Product) -> float:
+    """The same policy for both: call the tool if it is listed, and else make it, with a call if that is offered."""
+
+    def policy(exchange: Exchange) -> Answer:
+        if "double gives 42" in (exchange.messages[-1].get("content") or ""):
+            return "42"
+        if "double" in exchange.tools:
+            return "double", {"n": 21}
+        if exchange.messages[-1]["role"] == "tool":
+            return "The tool is not there yet."
+        name, arguments = creating("double")
+        return name, arguments | (
+            {"call_with": {"n": 21}} if "call_with" in exchange.parameters[name] else {}
+        )
+
+    async with product.rig() as rig:
+        rig.server.script = policy
+        for _ in range(5):
+            rig.send("Double 21.")
+            if policy(await rig.answer()) == "42":
+                return len(rig.server.exchanges)
+    raise AssertionError(f"{product.name} never answered.")
+
+
+def command(*arguments: str) -> float:
+    with tempfile.TemporaryDirectory() as home:
+        times = []
+        for _ in range(8):
+            began = time.perf_counter()
+            subprocess.run(
+                [sys.executable, "-m", "selfmod", *arguments],
+                env=os.environ | {"SELFMOD_HOME": home},
+                capture_output=True,
+                check=True,
+            )
+            times.append(time.perf_counter() - began)
+    return median(times[1:]) * 1000
 
 
 async def call(product: Product, messages: int) -> float:
@@ -127,7 +172,9 @@ async def measure(product: Product) -> dict[str, float]:
         started = rig.started
     return {
         "launch until the first model request, ms": median([await launch(product) for _ in range(5)]),
-        "`create_tool` until a request lists the tool, ms": await create(product),
+        "`create_tool` until a request lists the tool, ms": await create(product, mcp=False),
+        "the same with an MCP server connected, ms": await create(product, mcp=True),
+        "model calls from needing a tool to the answer": await model_calls(product),
         "tool call until the request with its result, ms": await call(product, 0),
         "the same with 200 messages, ms": await call(product, 200),
         "events a second with 50 agents": await events(product),
@@ -136,17 +183,26 @@ async def measure(product: Product) -> dict[str, float]:
     }
 
 
-async def main(peer: str | None) -> None:
-    ours = await measure(Product("selfmod", sys.executable))
-    theirs = await measure(Product("promptise", peer)) if peer else {}
+async def main(peer: str | None, rounds: int) -> None:
+    products = [Product("selfmod", sys.executable), *([Product("promptise", peer)] if peer else [])]
+    turns = [[await measure(product) for product in products] for _ in range(rounds)]
+    ours, theirs, *_ = [
+        {name: median(each[name] for each in got) for name in got[0]} for got in zip(*turns, strict=True)
+    ] + [{}]
     print("| measure | selfmod | Promptise | advantage |\n|---|---|---|---|")
     for name, value in ours.items():
         other = theirs.get(name)
         ratio = other and (value / other if "a second" in name else other / value)
         print(f"| {name} | {value:,.1f} | " + (f"{other:,.1f} | {ratio:.1f}x |" if other else " | |"))
+    for word in ("--help", "log"):
+        print(f"| `selfmod {word}`, ms | {command(word):,.1f} | | |")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer", metavar="PYTHON")
-    asyncio.run(main(parser.parse_args().peer))
+    parser.add_argument(
+        "--rounds", type=int, default=3, help="the products take turns, and the median is shown"
+    )
+    options = parser.parse_args()
+    asyncio.run(main(options.peer, options.rounds))

@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 product, count, history, folder = sys.argv[1], int(sys.argv[2]), sys.argv[3] == "keep", sys.argv[4]
+servers = json.loads(sys.argv[5])
 
 if product == "selfmod":
     from selfmod import AgentProcess, ProcessConfig, TriggerEvent
@@ -28,7 +29,7 @@ def resident_kib() -> int:
 
 async def main() -> None:
     model = "openai-chat:gpt-4.1-mini" if product == "selfmod" else "openai:gpt-4.1-mini"
-    config = ProcessConfig(model=model, instructions="Help.", execution_mode="open", **extra)
+    config = ProcessConfig(model=model, instructions="Help.", execution_mode="open", servers=servers, **extra)
     agents = [AgentProcess(name=f"agent-{number}", config=config) for number in range(count)]
     await agents[0].start()
     began, before = time.perf_counter(), resident_kib()

@@ -14,9 +14,13 @@ Answer = str | tuple[str, dict[str, Any]]
 @dataclass
 class Exchange:
     arrived: float
-    tools: list[str]
+    parameters: dict[str, dict[str, Any]]
     messages: list[dict[str, Any]]
     replied: float = 0.0
+
+    @property
+    def tools(self) -> list[str]:
+        return list(self.parameters)
 
 
 class Server:
@@ -35,9 +39,9 @@ class Server:
                 head = (await reader.readuntil(b"\r\n\r\n")).lower()
                 raw = await reader.readexactly(int(head.split(b"content-length:")[1].split()[0]))
                 arrived, body = time.perf_counter(), json.loads(raw)
-                exchange = Exchange(
-                    arrived, [t["function"]["name"] for t in body.get("tools", [])], body["messages"]
-                )
+                functions = [tool["function"] for tool in body.get("tools", [])]
+                tools = {each["name"]: each["parameters"].get("properties", {}) for each in functions}
+                exchange = Exchange(arrived, tools, body["messages"])
                 self.exchanges.append(exchange)
                 answer = self.script(exchange)
                 kind, text = _encode(answer, f"call_{len(self.exchanges)}", body.get("stream"))

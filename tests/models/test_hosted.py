@@ -104,7 +104,7 @@ async def test_usage_counts_cached_tokens_and_prices_them_lower(spec):
         fresh, cached = (await ask(model)).usage, (await ask(model)).usage
     assert fresh.input_tokens == cached.input_tokens == provider.requests[0].tokens
     assert fresh.output_tokens == Turn("Hi").tokens
-    assert fresh.dollars == 0 if spec.startswith("ollama") else fresh.dollars > cached.dollars > 0
+    assert fresh.dollars == 0 if spec.startswith("vllm") else fresh.dollars > cached.dollars > 0
 
 
 @pytest.mark.parametrize("key", [None, ""])

@@ -7,9 +7,10 @@ import pytest
 from pydantic_ai.messages import ModelResponse, TextPart, ThinkingPart, ToolCallPart
 
 from selfmod.core.events import ignore
+from selfmod.core.memo import Memo
 from selfmod.core.messages import Note, Reply, Request, ToolCall, ToolResult, UserMessage
 from selfmod.models.hosted import HostedModel, native
-from selfmod.models.hosted.history import NOTE_HEADING, Memo
+from selfmod.models.hosted.wire import NOTE_HEADING
 from tests.support.provider import SPECS, Turn
 from tests.support.provider.fixtures import ADD, ask, each_format, hosted
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 
+from selfmod.core.memo import Memo
 from selfmod.core.messages import Message, Reply, ToolSpec
 
 BYTES_PER_TOKEN = 3
@@ -18,7 +19,12 @@ def tokens_in(message: Message) -> int:
 
 
 def tokens_for(tools: Iterable[ToolSpec]) -> int:
-    return sum(tokens_of(tool.description + json.dumps(tool.parameters)) + 8 for tool in tools)
+    return sum(map(_tokens_for_tool, tools))
+
+
+@Memo
+def _tokens_for_tool(tool: ToolSpec) -> int:
+    return tokens_of(tool.description + json.dumps(tool.parameters)) + 8
 
 
 def chars_within(tokens: int, text: str) -> int:

@@ -177,7 +177,15 @@ class Work:
         return self._services.send(self.run, to, text, call)
 
     def journal(self, body: Body) -> None:
-        self.conversation.take(self._records.journal.append(self.run, body, self.kit.clock.now()))
+        """It reaches the disk before an effect, and with the result of one. All else goes along with the next flush."""
+        effect = (
+            body.effect
+            if isinstance(body, Contact)
+            else getattr(body, "call_id", None) in self.conversation.begun
+        )
+        self.conversation.take(
+            self._records.journal.append(self.run, body, self.kit.clock.now(), flush=effect)
+        )
 
     def wait(self, waiting: Waiting) -> Run:
         self.run = replace(self.run, approval=waiting.approval or self.run.approval)

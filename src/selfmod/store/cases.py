@@ -7,6 +7,7 @@ from sqlalchemy import bindparam, delete, insert, select
 
 from selfmod.core.cases import CallCase
 from selfmod.store.database import Database
+from selfmod.store.prepared import Prepared
 from selfmod.store.tables import cases
 
 MAX_CASES = 100
@@ -14,10 +15,10 @@ MAX_BYTES = 5_000_000
 MAX_CASE_BYTES = 1_500_000
 
 _OF_TOOL = (cases.c.agent == bindparam("agent"), cases.c.tool == bindparam("tool"))
-_REPLACE = delete(cases).where(*_OF_TOOL, cases.c.id == bindparam("id"))
-_SIZES = select(cases.c.position, cases.c.size).where(*_OF_TOOL).order_by(cases.c.position.desc())
-_PRUNE = delete(cases).where(*_OF_TOOL, cases.c.position <= bindparam("upto"))
-_INSERT = insert(cases)
+_REPLACE = Prepared(delete(cases).where(*_OF_TOOL, cases.c.id == bindparam("id")))
+_SIZES = Prepared(select(cases.c.position, cases.c.size).where(*_OF_TOOL).order_by(cases.c.position.desc()))
+_PRUNE = Prepared(delete(cases).where(*_OF_TOOL, cases.c.position <= bindparam("upto")))
+_INSERT = Prepared(insert(cases))
 
 
 class Cases:
@@ -38,15 +39,15 @@ class Cases:
             return
         key = {"agent": self._agent, "tool": tool}
         with self._database.write(flush=False, lock=self._agent) as connection:
-            connection.execute(_REPLACE, key | {"id": case.id})
-            connection.execute(
-                _INSERT, key | {"id": case.id, "user": case.user, "size": len(body), "body": body}
+            _REPLACE.change(connection, key | {"id": case.id})
+            _INSERT.change(
+                connection, key | {"id": case.id, "user": case.user, "size": len(body), "body": body}
             )
             total = 0
-            for count, (position, size) in enumerate(connection.execute(_SIZES, key).all()):
+            for count, (position, size) in enumerate(_SIZES.rows(connection, key)):
                 total += size
                 if count == MAX_CASES or total > MAX_BYTES:
-                    connection.execute(_PRUNE, key | {"upto": position})
+                    _PRUNE.change(connection, key | {"upto": position})
                     break
 
     def drop(self, ids: Collection[str]) -> None:

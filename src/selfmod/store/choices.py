@@ -3,10 +3,13 @@
 from sqlalchemy import bindparam, select, update
 
 from selfmod.store.database import Database
+from selfmod.store.prepared import Prepared
 from selfmod.store.tables import agents
 
-_GET = select(agents.c.chosen_model).where(
-    agents.c.name == bindparam("agent"), agents.c.chosen_over == bindparam("over")
+_GET = Prepared(
+    select(agents.c.chosen_model).where(
+        agents.c.name == bindparam("agent"), agents.c.chosen_over == bindparam("over")
+    )
 )
 
 
@@ -17,7 +20,8 @@ class ModelChoice:
 
     def get(self, configured: str) -> str | None:
         with self._database.read() as connection:
-            return connection.execute(_GET, {"agent": self._agent, "over": configured}).scalar()
+            spec: str | None = _GET.scalar(connection, {"agent": self._agent, "over": configured})
+        return spec
 
     def set(self, spec: str | None, configured: str) -> None:
         with self._database.write() as connection:

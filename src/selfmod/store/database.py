@@ -12,6 +12,7 @@ from sqlalchemy.exc import DBAPIError
 
 from selfmod.core.errors import StoreError
 from selfmod.store.fulltext import WordIndex
+from selfmod.store.tables import REVISION, metadata
 
 fence: ContextVar[tuple[str, str] | None] = ContextVar("fence", default=None)
 """The run that this task works on, and its holder. Once another holds the run, the task can write nothing."""
@@ -89,6 +90,14 @@ class Database(ABC):
 
     @abstractmethod
     def _explain(self, error: BaseException) -> StoreError: ...
+
+
+def create(connection: Connection, words: WordIndex) -> None:
+    """Make the newest schema, within the caller's transaction. Loading Alembic would double a first start."""
+    metadata.create_all(connection, checkfirst=False)
+    words.create(connection)
+    connection.exec_driver_sql("CREATE TABLE alembic_version (version_num VARCHAR(32) NOT NULL PRIMARY KEY)")
+    connection.exec_driver_sql(f"INSERT INTO alembic_version VALUES ('{REVISION}')")
 
 
 def upgrade(connection: Connection, store: object) -> None:

@@ -11,6 +11,8 @@ from sqlalchemy import Connection, text
 
 
 class WordIndex(Protocol):
+    def create(self, connection: Connection) -> None: ...
+
     def add(self, connection: Connection, mark: str, words: Mapping[int, Sequence[str]]) -> None: ...
 
     def remove(self, connection: Connection, ids: Sequence[int]) -> None: ...
@@ -37,6 +39,11 @@ class Fts5:
         f"SELECT id FROM (SELECT rowid AS id, bm25(memory_index) AS score {_MATCHES}) "
         "ORDER BY score, id DESC LIMIT :limit"
     )
+
+    def create(self, connection: Connection) -> None:
+        connection.exec_driver_sql(
+            "CREATE VIRTUAL TABLE memory_index USING fts5(words, tokenize='porter ascii')"
+        )
 
     def add(self, connection: Connection, mark: str, words: Mapping[int, Sequence[str]]) -> None:
         """The mark is made of digits, which leave the stemming as it is."""
@@ -84,6 +91,14 @@ class TsVector:
         "SELECT sum(weight) FROM unnest(CAST(:terms AS text[]), CAST(:weights AS float8[])) AS t(term, weight) "
         "WHERE words @@ CAST(quote_literal(term) AS tsquery)) / (1.3 + 0.06 * length(words)) DESC, id DESC LIMIT :limit"
     )
+
+    def create(self, connection: Connection) -> None:
+        connection.exec_driver_sql(
+            "CREATE TABLE memory_index (id bigint PRIMARY KEY, words tsvector NOT NULL)"
+        )
+        connection.exec_driver_sql(
+            "CREATE INDEX memory_index_words ON memory_index USING gin (words) WITH (fastupdate = off)"
+        )
 
     def add(self, connection: Connection, mark: str, words: Mapping[int, Sequence[str]]) -> None:
         connection.execute(

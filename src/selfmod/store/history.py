@@ -12,9 +12,10 @@ from selfmod.core.tree import Author, Check, Generation, Kind, Patch, Scores, Tr
 from selfmod.store.approvals import decide
 from selfmod.store.database import Database
 from selfmod.store.erasure import erase_user
+from selfmod.store.prepared import Prepared
 from selfmod.store.tables import agents, files, generations
 
-_HEAD = select(agents.c.generation, agents.c.erased).where(agents.c.name == bindparam("agent"))
+_HEAD = Prepared(select(agents.c.generation, agents.c.erased).where(agents.c.name == bindparam("agent")))
 _MADE_IN = (generations.c.agent == files.c.agent) & (generations.c.generation == files.c.generation)
 _STAMPED = select(
     files.c.path, files.c.text.is_(None), files.c.generation, generations.c.time, generations.c.run
@@ -43,7 +44,7 @@ class History:
 
     def head(self) -> int:
         with self._database.read() as connection:
-            head, erased = connection.execute(_HEAD, {"agent": self._agent}).first() or (0, 0)
+            head, erased = _HEAD.first(connection, {"agent": self._agent}) or (0, 0)
         if erased != self.erased:  # Rows that it was built from are gone.
             self.erased, self._newest = erased, Tree()
         return int(head)

@@ -1,14 +1,16 @@
 """The journal: every message of every conversation, written before it is acted on."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Row, bindparam, insert, select
+from sqlalchemy import bindparam, insert, select
 
 from selfmod.core.entries import Aside, Body, Contact, Entry, Reload, State, Summary, Use
 from selfmod.core.messages import Json, Note, Reply, ToolCall, ToolResult, Usage, UserMessage
 from selfmod.core.runs import Run
 from selfmod.store.database import Database
+from selfmod.store.prepared import Prepared
 from selfmod.store.runs import save_run
 from selfmod.store.tables import journal
 
@@ -26,7 +28,7 @@ _TYPES: dict[str, type[Body]] = {
 }
 KINDS = {cls: kind for kind, cls in _TYPES.items()}
 
-_INSERT = insert(journal).returning(journal.c.id)
+_INSERT = Prepared(insert(journal).returning(journal.c.id))
 _SELECT = select(
     journal.c.id, journal.c.run, journal.c.generation, journal.c.kind, journal.c.body, journal.c.time
 ).where(
@@ -34,8 +36,8 @@ _SELECT = select(
     journal.c.user == bindparam("user"),
     journal.c.conversation == bindparam("name"),
 )
-_SINCE = _SELECT.where(journal.c.id > bindparam("after")).order_by(journal.c.id)
-_SUMMARY = _SELECT.where(journal.c.kind == "summary").order_by(journal.c.id.desc()).limit(1)
+_SINCE = Prepared(_SELECT.where(journal.c.id > bindparam("after")).order_by(journal.c.id))
+_SUMMARY = Prepared(_SELECT.where(journal.c.kind == "summary").order_by(journal.c.id.desc()).limit(1))
 
 
 class Journal:
@@ -43,7 +45,7 @@ class Journal:
         self._database = database
         self._agent = agent
 
-    def append(self, run: Run, body: Body, time: datetime) -> Entry:
+    def append(self, run: Run, body: Body, time: datetime, flush: bool = True) -> Entry:
         """Add an entry, and save the run's counters with it."""
         row = {
             "agent": self._agent,
@@ -55,15 +57,15 @@ class Journal:
             "kind": KINDS[type(body)],
             "body": _encode(body),
         }
-        with self._database.write() as connection:
-            entry_id = connection.execute(_INSERT, row).scalar_one()
+        with self._database.write(flush=flush) as connection:
+            entry_id = _INSERT.scalar(connection, row)
             save_run(connection, run)
         return Entry(entry_id, run.id, run.generation, body, time)
 
     def read(self, user: str, conversation: str, after: int = 0) -> list[Entry]:
         key = {"agent": self._agent, "user": user, "name": conversation, "after": after}
         with self._database.read() as connection:
-            return [_entry(row) for row in connection.execute(_SINCE, key)]
+            return [_entry(row) for row in _SINCE.rows(connection, key)]
 
     def of_run(self, run: str, kind: str | None = None, after: int = 0) -> list[Entry]:
         query = (
@@ -79,9 +81,7 @@ class Journal:
 
     def last_summary(self, user: str, conversation: str) -> Summary | None:
         with self._database.read() as connection:
-            row = connection.execute(
-                _SUMMARY, {"agent": self._agent, "user": user, "name": conversation}
-            ).first()
+            row = _SUMMARY.first(connection, {"agent": self._agent, "user": user, "name": conversation})
         body = row and _entry(row).body
         return body if isinstance(body, Summary) else None
 
@@ -92,10 +92,10 @@ def _encode(body: Body) -> dict[str, Json]:
     return vars(body)
 
 
-def _entry(row: Row[*tuple[Any, ...]]) -> Entry:
-    body = row.body
-    if row.kind == "reply":
+def _entry(row: Sequence[Any]) -> Entry:
+    entry_id, run, generation, kind, body, time = row
+    if kind == "reply":
         body |= {"calls": tuple(ToolCall(**call) for call in body["calls"]), "usage": Usage(**body["usage"])}
-    elif row.kind == "summary":
+    elif kind == "summary":
         body["sources"] = tuple(body["sources"])
-    return Entry(row.id, row.run, row.generation, _TYPES[row.kind](**body), row.time)
+    return Entry(entry_id, run, generation, _TYPES[kind](**body), time)

@@ -12,6 +12,7 @@ from selfmod.core.errors import Refusal
 from selfmod.core.memory import Memory
 from selfmod.core.words import key_words, words_of
 from selfmod.store.database import Database
+from selfmod.store.prepared import Prepared
 from selfmod.store.tables import memories
 
 EVERYONE = ""
@@ -22,7 +23,7 @@ MAX_CANDIDATES = 3000
 _ON_SHELF = (memories.c.agent == bindparam("agent"), memories.c.shelf == bindparam("shelf"))
 _TWIN = select(memories.c.id).where(*_ON_SHELF, memories.c.digest == bindparam("digest"))
 _COUNT = select(func.count()).where(*_ON_SHELF)
-_ANY = select(memories.c.id).where(*_ON_SHELF).limit(1)
+_ANY = Prepared(select(memories.c.id).where(*_ON_SHELF).limit(1))
 _INSERT = insert(memories).returning(memories.c.id)
 _COLUMNS = [memories.c[name] for name in ("id", "user", "content", "tags", "sources", "run", "time")]
 
@@ -50,7 +51,7 @@ class Memories:
 
     def is_empty(self, shelf: str) -> bool:
         with self._database.read() as connection:
-            return connection.execute(_ANY, {"agent": self._agent, "shelf": shelf}).first() is None
+            return _ANY.first(connection, {"agent": self._agent, "shelf": shelf}) is None
 
     def get(self, shelves: Sequence[str], ids: Sequence[int]) -> list[Memory]:
         """Those that are there, in the order asked for."""

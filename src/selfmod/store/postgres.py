@@ -16,7 +16,7 @@ from sqlalchemy import Connection, Insert, NullPool, Table, create_engine, text
 from sqlalchemy.dialects.postgresql import insert
 
 from selfmod.core.errors import ConfigError, Moved, StoreError
-from selfmod.store.database import Database, fence, upgrade
+from selfmod.store.database import Database, create, fence, upgrade
 from selfmod.store.fulltext import TsVector
 from selfmod.store.tables import REVISION
 
@@ -75,7 +75,10 @@ class Postgres(Database):
             if revision != REVISION:
                 with self.write(lock="schema") as connection:
                     connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
-                    upgrade(connection, self)
+                    if _revision(connection) is None:
+                        create(connection, self.words)
+                    else:
+                        upgrade(connection, self)
         except BaseException:
             self.close()
             raise
@@ -191,7 +194,8 @@ def _has_hung_up(raw: psycopg.Connection[Any]) -> bool:
 
 
 def _revision(connection: Connection) -> str | None:
-    if connection.exec_driver_sql("SELECT to_regclass('alembic_version')").scalar() is None:
+    found = "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = 'alembic_version'"
+    if connection.exec_driver_sql(found).scalar() is None:
         return None
     return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
 

@@ -1,5 +1,6 @@
 """An agent's runs. The unfinished ones are its inbox."""
 
+from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any, Literal
 
@@ -8,6 +9,7 @@ from sqlalchemy import Connection, Row, bindparam, func, insert, literal_column,
 from selfmod.core.errors import Busy
 from selfmod.core.runs import CANCELLED, Run, RunKind
 from selfmod.store.database import Database
+from selfmod.store.prepared import Prepared
 from selfmod.store.tables import runs
 
 UNFINISHED = ("queued", "running", "waiting")
@@ -26,14 +28,17 @@ _FIXED = {
     "trigger",
     "hops",
 }
-_INSERT = insert(runs)
-_QUEUED = select(func.count()).where(runs.c.agent == bindparam("agent"), runs.c.status == "queued")
-_SAVE = update(runs).where(runs.c.id == bindparam("run"))
+_INSERT = Prepared(insert(runs))
+_COUNT = select(func.count()).where(runs.c.agent == bindparam("agent"))
+_QUEUED = Prepared(_COUNT.where(runs.c.status == "queued"))
+_SAVE = Prepared(update(runs).where(runs.c.id == bindparam("run")))
 _SELECT = select(*(runs.c[name] for name in _FIELDS), runs.c.holder).where(runs.c.agent == bindparam("agent"))
-_ORDER = select(runs.c.owners_order).where(runs.c.id == bindparam("run"))
-_GET = _SELECT.where(runs.c.id == bindparam("run"))
+_ORDER = Prepared(select(runs.c.owners_order).where(runs.c.id == bindparam("run")))
+_GET = Prepared(_SELECT.where(runs.c.id == bindparam("run")))
 _UNFINISHED = _SELECT.where(runs.c.status.in_(UNFINISHED)).order_by(runs.c.position)
-_NEXT = _UNFINISHED.where(runs.c.user == bindparam("user"), runs.c.conversation == bindparam("name")).limit(1)
+_NEXT = Prepared(
+    _UNFINISHED.where(runs.c.user == bindparam("user"), runs.c.conversation == bindparam("name")).limit(1)
+)
 
 
 class Runs:
@@ -46,26 +51,28 @@ class Runs:
 
     def add(self, run: Run, holder: str | None) -> None:
         with self._database.write() as connection:
-            connection.execute(_INSERT, vars(run) | {"agent": self._agent, "holder": holder})
+            _INSERT.change(connection, vars(run) | {"agent": self._agent, "holder": holder})
 
     def offer(self, run: Run, holder: str | None, limit: int) -> Run | None:
         """Add an event. Returns the stored run if there is one with its id. Raises `Busy` if `limit` are queued."""
         with self._database.write(lock=self._agent) as connection:
-            if known := connection.execute(_GET, {"agent": self._agent, "run": run.id}).first():
+            if known := _GET.first(connection, {"agent": self._agent, "run": run.id}):
                 return _run(known)
-            if connection.execute(_QUEUED, {"agent": self._agent}).scalar_one() >= limit:
+            if _QUEUED.scalar(connection, {"agent": self._agent}) >= limit:
                 raise Busy(
                     f"{self._agent} has {limit:,} events queued, which is its max_queue. Try again later."
                 )
-            connection.execute(_INSERT, vars(run) | {"agent": self._agent, "holder": holder})
+            _INSERT.change(connection, vars(run) | {"agent": self._agent, "holder": holder})
         return None
 
     def queued(self) -> int:
         with self._database.read() as connection:
-            return connection.execute(_QUEUED, {"agent": self._agent}).scalar_one()
+            return int(_QUEUED.scalar(connection, {"agent": self._agent}))
 
     def has_queued(self, user: str, conversation: str) -> bool:
-        query = _QUEUED.where(runs.c.user == user, runs.c.conversation == conversation)
+        query = _COUNT.where(
+            runs.c.status == "queued", runs.c.user == user, runs.c.conversation == conversation
+        )
         with self._database.read() as connection:
             return bool(connection.execute(query, {"agent": self._agent}).scalar_one())
 
@@ -100,7 +107,7 @@ class Runs:
         }
         with self._database.write() as connection:
             connection.execute(ended.values(position=last, holder=holder, **spent, **fresh))
-            return _run(connection.execute(_GET, {"agent": self._agent, "run": run_id}).one())
+            return _run(_GET.rows(connection, {"agent": self._agent, "run": run_id})[0])
 
     def adopt(self, holder: str) -> list[Run]:
         """Take over the unfinished runs that no living process holds."""
@@ -124,7 +131,7 @@ class Runs:
         )
         with self._database.write(lock=self._agent) as connection:
             if has_room := connection.execute(running).scalar_one() < limit:
-                connection.execute(_INSERT, vars(spark) | {"agent": self._agent, "holder": holder})
+                _INSERT.change(connection, vars(spark) | {"agent": self._agent, "holder": holder})
         return has_room
 
     def family(self, root: str) -> list[Run]:
@@ -187,8 +194,8 @@ class Runs:
 
     def get(self, run_id: str) -> Run | None:
         with self._database.read() as connection:
-            row = connection.execute(_GET, {"agent": self._agent, "run": run_id}).first()
-        return row and _run(row)
+            row = _GET.first(connection, {"agent": self._agent, "run": run_id})
+        return _run(row) if row else None
 
     def unfinished(self) -> list[Run]:
         """In order of arrival."""
@@ -206,27 +213,24 @@ class Runs:
     def oldest(self, user: str, conversation: str) -> Run | None:
         """The unfinished run whose turn it is."""
         with self._database.read() as connection:
-            row = connection.execute(
-                _NEXT, {"agent": self._agent, "user": user, "name": conversation}
-            ).first()
-        return row and _run(row)
+            row = _NEXT.first(connection, {"agent": self._agent, "user": user, "name": conversation})
+        return _run(row) if row else None
 
     def take_next(self, user: str, conversation: str, holder: str) -> Run | None:
         """The conversation's oldest unfinished run, unless another living process holds it."""
         with self._database.read() as connection:
-            row = connection.execute(
-                _NEXT, {"agent": self._agent, "user": user, "name": conversation}
-            ).first()
-        if row is None or row.holder == holder:
-            return row and _run(row)
-        if self._database.is_alive(row.holder):
+            row = _NEXT.first(connection, {"agent": self._agent, "user": user, "name": conversation})
+        if row is None:
             return None
-        take = update(runs).where(
-            runs.c.id == row.id, runs.c.holder == row.holder, runs.c.status.in_(UNFINISHED)
-        )
+        run, other = _run(row), row[-1]
+        if other == holder:
+            return run
+        if self._database.is_alive(other):
+            return None
+        take = update(runs).where(runs.c.id == run.id, runs.c.holder == other, runs.c.status.in_(UNFINISHED))
         with self._database.write() as connection:
             taken = connection.execute(take.values(holder=holder)).rowcount
-        return self.get(row.id) if taken else None
+        return self.get(run.id) if taken else None
 
     def order(self, run_id: str, order: Literal["pause", "stop"] | None) -> None:
         with self._database.write() as connection:
@@ -238,7 +242,8 @@ class Runs:
 
     def order_for(self, run_id: str) -> str | None:
         with self._database.read() as connection:
-            return connection.execute(_ORDER, {"run": run_id}).scalar()
+            order: str | None = _ORDER.scalar(connection, {"run": run_id})
+        return order
 
     def withdraw(self, run_id: str, error: str) -> bool:
         """Stop a run, if it has not begun."""
@@ -266,11 +271,11 @@ class Runs:
 
 
 def save_run(connection: Connection, run: Run) -> None:
-    connection.execute(
-        _SAVE, {name: getattr(run, name) for name in _FIELDS if name not in _FIXED} | {"run": run.id}
+    _SAVE.change(
+        connection, {name: value for name, value in vars(run).items() if name not in _FIXED} | {"run": run.id}
     )
 
 
-def _run(row: Row[*tuple[Any, ...]]) -> Run:
+def _run(row: Sequence[Any]) -> Run:
     values: list[Any] = [tuple(value) if isinstance(value, list) else value for value in row[: len(_FIELDS)]]
     return Run(*values)

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from functools import cache
 
-from sqlalchemy import Connection, Update, bindparam, select, update
+from sqlalchemy import Connection, bindparam, select, update
 
 from selfmod.store.database import Database
+from selfmod.store.prepared import Prepared
 from selfmod.store.tables import spending
 
 _COUNTERS = [column for column in spending.c if not column.primary_key]
@@ -14,9 +15,9 @@ _GET = select(*_COUNTERS).where(*_KEY)
 
 
 @cache
-def _increase(counters: tuple[str, ...], limited: tuple[str, ...]) -> Update:
+def _increase(counters: tuple[str, ...], limited: tuple[str, ...]) -> Prepared:
     below = [spending.c[name] < bindparam(f"max_{name}") for name in limited]
-    return (
+    return Prepared(
         update(spending)
         .where(*_KEY, *below)
         .values({name: spending.c[name] + bindparam(f"more_{name}") for name in counters})
@@ -46,14 +47,14 @@ class Spending:
         }
         parameters = {"the_agent": self._agent, "the_day": day, **values}
         with self._database.write(flush=False) as connection:
-            if connection.execute(statement, parameters).rowcount:
+            if statement.change(connection, parameters):
                 return True
             if self._read(connection, day) is None:
                 connection.execute(
                     self._database.insert_new(spending),
                     {c.name: 0 for c in _COUNTERS} | {"agent": self._agent, "day": day},
                 )
-            return bool(connection.execute(statement, parameters).rowcount)
+            return bool(statement.change(connection, parameters))
 
     def _read(self, connection: Connection, day: str) -> dict[str, float] | None:
         row = connection.execute(_GET, {"the_agent": self._agent, "the_day": day}).first()

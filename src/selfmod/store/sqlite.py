@@ -12,7 +12,7 @@ from sqlalchemy.dialects.sqlite import insert
 from sqlalchemy.exc import DBAPIError
 
 from selfmod.core.errors import StoreError
-from selfmod.store.database import Database, upgrade
+from selfmod.store.database import Database, create, upgrade
 from selfmod.store.fulltext import Fts5
 from selfmod.store.holders import Holders
 from selfmod.store.tables import REVISION
@@ -124,7 +124,7 @@ def _create(path: Path) -> None:
     with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".new-") as draft:
         with closing(_connect(Path(draft.name))) as connection:
             connection.exec_driver_sql("BEGIN")
-            upgrade(connection, path)
+            create(connection, Sqlite.words)
             connection.commit()
             connection.exec_driver_sql("PRAGMA journal_mode = WAL").all()
         with suppress(FileExistsError):  # Another process was quicker.

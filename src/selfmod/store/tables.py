@@ -235,7 +235,7 @@ spending = Table(
     Column("dollars", Double, nullable=False),
 )
 
-# Its full-text index, `memory_index`, is made by the migration.
+# Its full-text index, `memory_index`, is made in fulltext.py.
 memories = Table(
     "memories",
     metadata,

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, fields
 from datetime import datetime
+from functools import cache
 
-from sqlalchemy import Update, bindparam, func, select, update
+from sqlalchemy import bindparam, func, select, update
 
 from selfmod.core.messages import Json
 from selfmod.store.database import Database
+from selfmod.store.prepared import Prepared
 from selfmod.store.tables import versions
 
 
@@ -25,14 +27,23 @@ class Record:
 
 
 _KEY = [versions.c[name] == bindparam(f"the_{name}") for name in ("agent", "tool", "version")]
-_GET = select(*(versions.c[field.name] for field in fields(Record))).where(*_KEY)
+_GET = Prepared(select(*(versions.c[field.name] for field in fields(Record))).where(*_KEY))
 _SET = update(versions).where(*_KEY)
-_COUNT = _SET.values(
-    {name: versions.c[name] + bindparam(f"more_{name}") for name in ("calls", "failures", "seconds")}
+_COUNT = Prepared(
+    _SET.values(
+        {name: versions.c[name] + bindparam(f"more_{name}") for name in ("calls", "failures", "seconds")}
+    )
 )
-_OFF = select(versions.c.off_for, versions.c.off).where(
-    versions.c.agent == bindparam("agent"), versions.c.off_for > ""
+_OFF = Prepared(
+    select(versions.c.off_for, versions.c.off).where(
+        versions.c.agent == bindparam("agent"), versions.c.off_for > ""
+    )
 )
+
+
+@cache
+def _setter(names: tuple[str, ...]) -> Prepared:
+    return Prepared(_SET)
 
 
 class Versions:
@@ -42,22 +53,22 @@ class Versions:
 
     def get(self, tool: str, version: str) -> Record:
         with self._database.read() as connection:
-            return Record(*connection.execute(_GET, self._key(tool, version)).first() or ())
+            return Record(*_GET.first(connection, self._key(tool, version)) or ())
 
     def switched_off(self) -> dict[str, str]:
         """Each reason, by `off_for`."""
         with self._database.read() as connection:
-            return {row.off_for: row.off for row in connection.execute(_OFF, {"agent": self._agent})}
+            return dict(_OFF.rows(connection, {"agent": self._agent}))
 
     def set(self, tool: str, version: str, **values: Json) -> None:
-        self._write(_SET, tool, version, values)
+        self._write(_setter(tuple(values)), tool, version, values)
 
     def count_call(self, tool: str, version: str, failed: bool, seconds: float, time: datetime) -> None:
         more = {"more_calls": 1, "more_failures": int(failed), "more_seconds": seconds}
         self._write(_COUNT, tool, version, more | {"last_called": time})
 
     def strike(self, tool: str, version: str) -> None:
-        self._write(_SET.values(strikes=versions.c.strikes + 1), tool, version, {})
+        self._write(Prepared(_SET.values(strikes=versions.c.strikes + 1)), tool, version, {})
 
     def last_called(self) -> dict[str, datetime]:
         """For each tool that has been called, in any version."""
@@ -66,12 +77,12 @@ class Versions:
             rows = connection.execute(query.where(versions.c.agent == self._agent))
             return {tool: time for tool, time in rows if time}
 
-    def _write(self, change: Update, tool: str, version: str, values: dict[str, Json]) -> None:
+    def _write(self, statement: Prepared, tool: str, version: str, values: dict[str, Json]) -> None:
         with self._database.write(flush=False) as connection:
-            if not connection.execute(change, self._key(tool, version) | values).rowcount:
+            if not statement.change(connection, self._key(tool, version) | values):
                 key = {"agent": self._agent, "tool": tool, "version": version}
                 connection.execute(self._database.insert_new(versions), vars(Record()) | key)
-                connection.execute(change, self._key(tool, version) | values)
+                statement.change(connection, self._key(tool, version) | values)
 
     def _key(self, tool: str, version: str) -> dict[str, str]:
         return {"the_agent": self._agent, "the_tool": tool, "the_version": version}

@@ -16,7 +16,7 @@ ADD = ToolSpec("add", "Add numbers.", {"type": "object", "properties": {"a": {"t
 HELLO = Request("Be brief.", [UserMessage("Hello")], [ADD])
 HASTY = Patience(retries=3, first_wait=0, longest_wait=0)
 
-each_format = pytest.mark.parametrize("spec", [*SPECS.values(), "ollama:qwen3:8b"], ids=[*SPECS, "ollama"])
+each_format = pytest.mark.parametrize("spec", [*SPECS.values(), "vllm:qwen3"], ids=[*SPECS, "vllm"])
 
 
 @asynccontextmanager

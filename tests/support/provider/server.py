@@ -37,8 +37,9 @@ class Provider:
         self.env = {
             "OPENAI_BASE_URL": f"{self.url}/v1",
             "OLLAMA_BASE_URL": f"{self.url}/v1",
+            "VLLM_BASE_URL": f"{self.url}/v1",
             "ANTHROPIC_BASE_URL": self.url,
-            **{f"{name}_API_KEY": KEY for name in ("OPENAI", "OLLAMA", "ANTHROPIC")},
+            **{f"{name}_API_KEY": KEY for name in ("OPENAI", "OLLAMA", "VLLM", "ANTHROPIC")},
             **dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1"),
         }
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()

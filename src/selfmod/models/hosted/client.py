@@ -1,9 +1,6 @@
 """One attempt at a request, through pydantic-ai."""
 
-import asyncio
-import zlib
 from collections.abc import Sequence
-from functools import partial
 
 from pydantic_ai import messages as ai
 from pydantic_ai.direct import model_request_stream
@@ -12,17 +9,19 @@ from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
-from selfmod.core.errors import ModelError, SelfmodError
+from selfmod.core.errors import SelfmodError
 from selfmod.core.events import Emit, Text
+from selfmod.core.memo import Memo
 from selfmod.core.messages import Reply, Request, ToolSpec
 from selfmod.models.hosted import providers
-from selfmod.models.hosted.endpoint import public_url
+from selfmod.models.hosted.endpoint import DEFAULT_WINDOW, maker
 from selfmod.models.hosted.failures import Failures
-from selfmod.models.hosted.history import History, Memo, encodable
+from selfmod.models.hosted.history import History
 from selfmod.models.hosted.patience import Patience
-from selfmod.models.hosted.replies import read_reply
-from selfmod.models.hosted.schemas import definition
+from selfmod.models.hosted.replies import fault_of, read_reply
+from selfmod.models.hosted.schemas import acceptable
 from selfmod.models.hosted.spec import Spec
+from selfmod.models.hosted.wire import encodable
 
 _NO_TOOL = ToolDefinition(name="no_tool", description="No tool is available.", strict=False)
 
@@ -35,18 +34,17 @@ class Client:
         self._patience = patience
         self._model = model = providers.build_model(spec)
         self._settings = providers.settings(spec, model, patience)
-        self.window = providers.window(spec, model)
+        self.window = model.context_window or DEFAULT_WINDOW
         url = model.base_url or ""
-        self._failures = Failures(spec, url, providers.key_variables(spec), providers.if_missing(spec, model))
-        # Signatures hold only where they were made, so the address is part of the maker's identity.
-        self._maker = f"{spec.id}@{zlib.crc32(public_url(url).encode()):08x}"
+        self.failures = Failures(spec, url, providers.key_variables(spec), providers.if_missing(model))
+        self._maker = maker(spec.id, url)
         self._history = History(self._maker, model.system)
         # Taken out of the profile, so that a schema is translated once and not for each request.
-        dialect = model.profile.pop("json_schema_transformer", None)
-        self._definition = Memo[ToolSpec, ToolDefinition](partial(definition, dialect=dialect))
+        self._dialect = model.profile.pop("json_schema_transformer", None)
+        self._definition = Memo(self._define)
 
     async def ask(self, request: Request, emit: Emit) -> Reply:
-        """Raises `Transient` if another attempt may succeed."""
+        """Raises `Fault`."""
         history = self._history(request.messages)
         tools = [self._definition(tool) for tool in request.tools]
         settings = self._settings.copy()
@@ -54,28 +52,19 @@ class Client:
             self._suit_anthropic(history, tools, settings)
         system = [ai.InstructionPart(encodable(request.system))] if request.system.strip() else []
         parameters = ModelRequestParameters(function_tools=tools, instruction_parts=system)
-        deadline = asyncio.timeout(self._patience.deadline)
         try:
-            async with (
-                deadline,
-                model_request_stream(
-                    self._model,
-                    history,
-                    model_settings=settings,
-                    model_request_parameters=parameters,
-                    instrument=False,
-                ) as stream,
-            ):
+            async with model_request_stream(
+                self._model,
+                history,
+                model_settings=settings,
+                model_request_parameters=parameters,
+                instrument=False,
+            ) as stream:
                 await self._relay(stream, emit)
         except SelfmodError:
             raise
         except Exception as error:
-            if deadline.expired():
-                raise ModelError(
-                    f"{self._name} had not finished after {self._patience.deadline:g} seconds. Ask for less."
-                ) from None
-            # The cause is left out because it can quote the key.
-            raise self._failures.explain(error) from None
+            raise fault_of(error) from None
         chat_completions = isinstance(self._model, OpenAIChatModel)
         return read_reply(stream.get(), self._name, self._maker, chat_completions=chat_completions)
 
@@ -83,6 +72,13 @@ class Client:
         # Leaving the model's context is the public way to close the HTTP client that it made.
         async with self._model:
             pass
+
+    def _define(self, tool: ToolSpec) -> ToolDefinition:
+        dialect = self._dialect
+        tool = acceptable(tool, (lambda schema: dialect(schema, strict=False).walk()) if dialect else None)
+        return ToolDefinition(
+            name=tool.name, description=tool.description, parameters_json_schema=tool.parameters, strict=False
+        )
 
     async def _relay(self, stream: StreamedResponse, emit: Emit) -> None:
         size = 0
@@ -96,11 +92,7 @@ class Client:
                 continue
             content = _content(piece)
             size += len(content) or 1
-            if size > self._patience.max_characters:
-                raise ModelError(
-                    f"{self._name} wrote more than {self._patience.max_characters:,} characters without "
-                    "finishing. Ask for less, or use another model."
-                )
+            self._patience.require_end(self._name, size)
             if content and isinstance(piece, ai.TextPart | ai.TextPartDelta):
                 emit(Text(content))
 

@@ -1,11 +1,13 @@
 """Where a provider is, and what the environment says about it. Nothing here connects."""
 
 import re
-from collections.abc import Mapping
+import zlib
+from collections.abc import Iterable, Mapping
 from urllib.parse import unquote, urlsplit
 
 from selfmod.core.errors import ModelError
 
+DEFAULT_WINDOW = 32_768
 OPENAI = ("openai", "openai-chat", "openai-responses")
 
 
@@ -27,7 +29,24 @@ def ollama_window(environ: Mapping[str, str]) -> int:
     return int(length) if length.isdecimal() and int(length) else 4096
 
 
-def check_url(provider: str, environ: Mapping[str, str]) -> None:
+def openai_url(name: str, environ: Mapping[str, str]) -> str:
+    """A variable that is set but empty counts as unset. A private server needs no key."""
+    if not (environ.get("OPENAI_BASE_URL") or environ.get("OPENAI_API_KEY")):
+        raise ModelError(f"{name} needs the environment variable OPENAI_API_KEY. Set it.")
+    return environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1"
+
+
+def maker(name: str, url: str) -> str:
+    """Signatures hold only where they were made, so the address is part of who made a reply."""
+    return f"{name}@{zlib.crc32(public_url(url).encode()):08x}"
+
+
+def check(provider: str, key_variables: Iterable[str], environ: Mapping[str, str]) -> None:
+    for key in key_variables:
+        if not re.fullmatch(r"[!-~]*", environ.get(key, "")):
+            raise ModelError(
+                f"{key} holds white space or a character outside ASCII. Set it to the key alone."
+            )
     variable = url_variable(provider)
     if variable is None or not environ.get(variable):
         return

@@ -7,11 +7,15 @@ from typing import TYPE_CHECKING
 from selfmod.core.errors import ModelError
 from selfmod.core.events import Emit, Retrying
 from selfmod.core.messages import Reply, Request
+from selfmod.models.hosted.failures import Fault
 from selfmod.models.hosted.patience import Patience, Transient
 from selfmod.models.hosted.spec import parse_spec
 
 if TYPE_CHECKING:
+    from selfmod.models.hosted.chat import ChatClient
     from selfmod.models.hosted.client import Client
+
+    AnyClient = Client | ChatClient
 
 
 class HostedModel:
@@ -21,7 +25,7 @@ class HostedModel:
         self.name = spec
         self._spec = parse_spec(spec)
         self._patience = patience or Patience()
-        self._client: Client | None = None
+        self._client: AnyClient | None = None
         self._opening = asyncio.Lock()
 
     async def context_window(self, emit: Emit) -> int:
@@ -32,7 +36,7 @@ class HostedModel:
         retries_made = 0
         while True:
             try:
-                return await client.ask(request, emit)
+                return await self._attempt(client, request, emit)
             except Transient as failure:
                 wait = self._patience.wait(failure, retries_made)
                 if wait is None:
@@ -47,15 +51,33 @@ class HostedModel:
         if client is not None:
             await client.close()
 
-    async def _open(self) -> "Client":
+    async def _attempt(self, client: "AnyClient", request: Request, emit: Emit) -> Reply:
+        seconds = self._patience.deadline
+        try:
+            async with asyncio.timeout(seconds):
+                return await client.ask(request, emit)
+        except Fault as fault:  # The cause is left out because it can quote the key.
+            raise client.failures.explain(fault) from None
+        except TimeoutError:
+            raise ModelError(
+                f"{self.name} had not finished after {seconds:g} seconds. Ask for less."
+            ) from None
+
+    async def _open(self) -> "AnyClient":
+        if self._client:
+            return self._client
         async with self._opening:
             if self._client is None:
                 os.environ.setdefault("PYDANTIC_AI_NO_VERSION_CHECK", "1")
                 self._client = await asyncio.to_thread(self._make_client)
             return self._client
 
-    def _make_client(self) -> "Client":
-        """Runs in a thread, because the imports take seconds."""
+    def _make_client(self) -> "AnyClient":
+        """Runs in a thread, because the imports take up to seconds."""
+        if self._spec.provider in ("openai-chat", "ollama"):
+            from selfmod.models.hosted.chat import ChatClient
+
+            return ChatClient(self.name, self._spec, self._patience)
         from selfmod.models.hosted.client import Client
 
         return Client(self.name, self._spec, self._patience)

@@ -30,6 +30,13 @@ class Patience:
     deadline: float = 1800
     max_characters: int = 2_000_000
 
+    def require_end(self, name: str, characters: int) -> None:
+        if characters > self.max_characters:
+            raise ModelError(
+                f"{name} wrote more than {self.max_characters:,} characters without finishing. "
+                "Ask for less, or use another model."
+            )
+
     def wait(self, failure: Transient, retries_made: int) -> float | None:
         """How long to wait before the next attempt, or None to give up."""
         if retries_made >= (self.connect_retries if isinstance(failure, Unreachable) else self.retries):

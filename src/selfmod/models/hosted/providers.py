@@ -4,6 +4,7 @@ import os
 import re
 import warnings
 from difflib import get_close_matches
+from functools import partial
 from typing import Any, cast
 
 from openai import Omit
@@ -11,23 +12,19 @@ from pydantic_ai.exceptions import DeprecatedModelWarning, UserError
 from pydantic_ai.models import Model, infer_model, known_model_names
 from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
 from pydantic_ai.providers import Provider, infer_provider, infer_provider_class
-from pydantic_ai.providers.ollama import OllamaProvider
 from pydantic_ai.providers.openai import OpenAIProvider
 from pydantic_ai.settings import ModelSettings
 
 from selfmod.core.errors import ModelError
-from selfmod.models.hosted.endpoint import OPENAI, check_url, ollama_url, ollama_window
+from selfmod.models.hosted.endpoint import OPENAI, check, openai_url
 from selfmod.models.hosted.patience import Patience
 from selfmod.models.hosted.spec import Spec
 
-DEFAULT_WINDOW = 32_768
-
 
 def build_model(spec: Spec) -> Model:
-    check_url(spec.provider, os.environ)
     try:
-        _check_keys(spec)
-        model = infer_model(spec.id, _provider)
+        check(spec.provider, key_variables(spec), os.environ)
+        model = infer_model(spec.id, partial(_provider, spec))
     except ImportError as error:
         raise ModelError(f"{spec.id} needs a package that is not installed. {error}") from None
     except UserError as error:
@@ -54,16 +51,8 @@ def key_variables(spec: Spec) -> tuple[str, ...]:
     return declared or (f"{spec.provider.upper().replace('-', '_')}_API_KEY",)
 
 
-def window(spec: Spec, model: Model) -> int:
-    if spec.provider == "ollama":
-        return ollama_window(os.environ)
-    return model.context_window or DEFAULT_WINDOW
-
-
-def if_missing(spec: Spec, model: Model) -> str:
+def if_missing(model: Model) -> str:
     """What else to say if the provider does not have the model."""
-    if spec.provider == "ollama":
-        return f" To fetch it, run: ollama pull {spec.model}"
     if (deprecation := model.profile.get("deprecation")) and deprecation.replacement:
         return f" Its provider has deprecated it in favour of {deprecation.replacement}."
     return ""
@@ -87,24 +76,11 @@ def settings(spec: Spec, model: Model, patience: Patience) -> ModelSettings:
     return cast(ModelSettings, chosen)
 
 
-def _provider(name: str) -> Provider[Any]:
-    if name == "ollama":
-        return OllamaProvider(base_url=ollama_url(os.environ))
+def _provider(spec: Spec, name: str) -> Provider[Any]:
     if name in OPENAI:
-        # Spelled out so that a variable that is set but empty counts as unset.
-        url, key = os.environ.get("OPENAI_BASE_URL"), os.environ.get("OPENAI_API_KEY")
-        if not (url or key):
-            raise UserError("Set `OPENAI_API_KEY`.")
-        return OpenAIProvider(base_url=url or "https://api.openai.com/v1", api_key=key or "api-key-not-set")
+        key = os.environ.get("OPENAI_API_KEY") or "api-key-not-set"
+        return OpenAIProvider(base_url=openai_url(spec.id, os.environ), api_key=key)
     return infer_provider(name)
-
-
-def _check_keys(spec: Spec) -> None:
-    for variable in key_variables(spec):
-        if not re.fullmatch(r"[!-~]*", os.environ.get(variable, "")):
-            raise ModelError(
-                f"{variable} holds white space or a character outside ASCII. Set it to the key alone."
-            )
 
 
 def _unknown_provider(spec: Spec) -> str:

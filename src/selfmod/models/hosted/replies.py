@@ -1,43 +1,54 @@
-"""Decides whether a finished stream is a whole reply, and reads it."""
+"""Reads what pydantic-ai returns and raises."""
 
+from json import JSONDecodeError
+
+from pydantic_ai import exceptions as raised
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_core import to_json
 
-from selfmod.core.errors import ContextOverflow, ModelError
+from selfmod.core.errors import ContextOverflow
 from selfmod.core.messages import Reply, ToolCall, Usage
 from selfmod.models.hosted import native
-from selfmod.models.hosted.patience import Transient
+from selfmod.models.hosted.ending import whole_calls
+from selfmod.models.hosted.failures import Fault, Kind
+
+_PASSING = (
+    raised.ModelConnectionError,
+    raised.ModelServerError,
+    raised.ModelUnavailableError,
+    raised.UnexpectedModelBehavior,
+)
+_KINDS: dict[type[Exception], Kind] = {
+    raised.ModelContextWindowExceededError: "overflow",
+    raised.ModelQuotaExceededError: "quota",
+    raised.ModelAuthenticationError: "key",
+    raised.ModelNotFoundError: "missing",
+    raised.ModelRateLimitError: "rate",
+    raised.ModelTimeoutError: "timeout",
+    raised.ModelRequestRejectedError: "rejected",
+    raised.UserError: "rejected",
+    **dict.fromkeys(_PASSING, "passing"),
+}
 
 
 def read_reply(response: ModelResponse, name: str, maker: str, *, chat_completions: bool) -> Reply:
-    reason = response.finish_reason
-    stated = (response.provider_details or {}).get("finish_reason")
-    if reason == "content_filter":
-        raise ModelError(f"{name} refused to answer, or its content filter stopped it. Reword the request.")
-    # For a Chat Completions stream that just ends, pydantic-ai makes up "stop". Only the stated reason tells.
-    if reason == "error" or (not stated and (reason is None or chat_completions)):
-        raise Transient(f"The reply from {name} broke off before its end.")
+    reason, stated = response.finish_reason, (response.provider_details or {}).get("finish_reason")
     if stated == "model_context_window_exceeded":
         raise ContextOverflow(f"The reply of {name} ran past the end of its context.")
-    if reason == "length" and not response.tool_calls:
-        raise ModelError(
-            f"{name} reached its token limit before it finished its answer. "
-            "Ask for a shorter one, or lower the thinking effort."
-        )
-    cut_part = response.parts[-1] if reason == "length" else None
+    # For a Chat Completions stream that just ends, pydantic-ai makes up "stop". Only the stated reason tells.
+    made_up = chat_completions and reason == "stop" and not stated
     return Reply(
         text="".join(part.content for part in response.parts if isinstance(part, TextPart)),
-        calls=tuple(_call(part, cut=part is cut_part) for part in response.tool_calls),
+        calls=whole_calls(name, None if made_up else reason or stated, list(map(_call, response.tool_calls))),
         usage=Usage(response.usage.input_tokens, response.usage.output_tokens, _dollars(response)),
         model=name,
         native=native.pack(response, maker),
     )
 
 
-def _call(part: ToolCallPart, *, cut: bool) -> ToolCall:
+def _call(part: ToolCallPart) -> ToolCall:
     arguments = to_json(part.args).decode() if isinstance(part.args, dict) and part.args else part.args
-    # A call that was cut before its first argument must not pass for a call without arguments.
-    return ToolCall(part.tool_call_id, part.tool_name, str(arguments or ("{" if cut else "{}")))
+    return ToolCall(part.tool_call_id, part.tool_name, str(arguments or ""))
 
 
 def _dollars(response: ModelResponse) -> float:
@@ -45,3 +56,22 @@ def _dollars(response: ModelResponse) -> float:
         return float(response.cost().total_price)
     except (LookupError, ValueError):
         return 0.0
+
+
+def fault_of(error: Exception) -> Fault:
+    garbled = isinstance(error.__cause__, JSONDecodeError | UnicodeDecodeError) or getattr(
+        error, "in_stream", False
+    )
+    kind = next((kind for cls, kind in _KINDS.items() if isinstance(error, cls)), None)
+    said = getattr(error, "body", None) or error
+    if isinstance(error, raised.ModelConnectionError):
+        kind, said = "unreachable" if error.phase == "connect" else kind, _root_cause(error)
+    status, retry_after, nearest = (
+        getattr(error, key, None) for key in ("status_code", "retry_after", "suggested_model_id")
+    )
+    return Fault(kind or ("passing" if garbled else "other"), said, status, retry_after, nearest)
+
+
+def _root_cause(error: BaseException) -> str:
+    """The SDKs say only "Connection error". The reason, such as a bad certificate, is further down."""
+    return (error.__cause__ and _root_cause(error.__cause__)) or str(error)

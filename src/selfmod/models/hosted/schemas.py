@@ -2,15 +2,15 @@
 
 import json
 import re
+from collections.abc import Callable
 from typing import NoReturn
 
 import jsonschema_rs
-from pydantic_ai.exceptions import UserError
-from pydantic_ai.profiles import JsonSchemaTransformer
-from pydantic_ai.tools import ToolDefinition
 
 from selfmod.core.messages import Json, ToolSpec
-from selfmod.models.hosted.history import encodable
+from selfmod.models.hosted.wire import encodable
+
+_Dialect = Callable[[dict[str, Json]], dict[str, Json]]
 
 _NOT_AT_THE_TOP = ("anyOf", "oneOf", "allOf", "enum", "const", "not")
 _PARAMETER_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
@@ -18,7 +18,7 @@ _NAMED_SCHEMAS = ("properties", "patternProperties", "dependentSchemas", "$defs"
 _DATA = ("default", "const", "enum", "examples", "dependentRequired")
 
 
-def definition(tool: ToolSpec, dialect: type[JsonSchemaTransformer] | None) -> ToolDefinition:
+def acceptable(tool: ToolSpec, dialect: _Dialect | None = None) -> ToolSpec:
     """One unacceptable schema fails the whole request, so what a provider would refuse is told in words."""
     schema = _translate({"properties": {}} | tool.parameters | {"type": "object"}, dialect)
     description = tool.description
@@ -26,21 +26,17 @@ def definition(tool: ToolSpec, dialect: type[JsonSchemaTransformer] | None) -> T
         schema = {"type": "object", "properties": {}, "additionalProperties": True}
         wanted = json.dumps(tool.parameters, ensure_ascii=False)
         description += f"\n\nThe arguments must match this JSON Schema: {wanted}"
-    return ToolDefinition(
-        name=tool.name, description=encodable(description), parameters_json_schema=schema, strict=False
-    )
+    return ToolSpec(tool.name, encodable(description), schema)
 
 
-def _translate(
-    schema: dict[str, Json], dialect: type[JsonSchemaTransformer] | None
-) -> dict[str, Json] | None:
+def _translate(schema: dict[str, Json], dialect: _Dialect | None) -> dict[str, Json] | None:
     try:
         json.dumps(schema, allow_nan=False, ensure_ascii=False).encode()
         # This checks the schema, and that each reference resolves without a download.
         jsonschema_rs.Draft202012Validator(schema, retriever=_no_download)
         if dialect:
-            schema = dialect(schema, strict=False).walk()
-    except (ValueError, UserError, jsonschema_rs.ReferencingError):
+            schema = dialect(schema)
+    except (ValueError, RuntimeError, jsonschema_rs.ReferencingError):
         return None
     if schema.get("type") != "object" or any(keyword in schema for keyword in _NOT_AT_THE_TOP):
         return None

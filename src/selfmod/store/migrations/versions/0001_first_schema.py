@@ -3,6 +3,8 @@
 import sqlalchemy as sa
 from alembic import op
 
+from selfmod.store.fulltext import Fts5, TsVector
+
 revision = "0001"
 down_revision = None
 
@@ -195,10 +197,4 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("agent", "tool", "version"),
     )
     op.create_index("versions_off", "versions", ["agent", "off_for"], unique=False)
-    if op.get_bind().dialect.name == "postgresql":
-        op.execute("CREATE TABLE memory_index (id bigint PRIMARY KEY, words tsvector NOT NULL)")
-        op.execute(
-            "CREATE INDEX memory_index_words ON memory_index USING gin (words) WITH (fastupdate = off)"
-        )
-    else:  # The words come split and folded, so the tokenizer only has to stem them.
-        op.execute("CREATE VIRTUAL TABLE memory_index USING fts5(words, tokenize='porter ascii')")
+    (TsVector() if op.get_bind().dialect.name == "postgresql" else Fts5()).create(op.get_bind())
