@@ -32,3 +32,13 @@ async def test_a_waiting_client_is_kept_and_learns_that_its_run_outlives_the_age
     await api.process.stop()
     response = await waiting
     assert (response.status_code, response.json()["id"]) == (202, run.id)
+
+
+async def test_connections_past_the_limit_are_refused(serve, monkeypatch):
+    monkeypatch.setattr(connections, "MAX_CONNECTIONS", 1)
+    api = await serve()
+    assert (await api.get("/tools")).status_code == 200
+    reader, writer = await asyncio.open_connection("127.0.0.1", api.base_url.port)
+    assert b"limit of 1 connections" in await asyncio.wait_for(reader.read(), 30)
+    assert (await api.get("/tools")).status_code == 200
+    writer.close()

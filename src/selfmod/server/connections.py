@@ -1,10 +1,19 @@
-"""Hangs up on a client that does not send a request, which uvicorn would wait for without end."""
+"""Hangs up on a client that does not send a request, which uvicorn would wait for without end, and on
+those that would use up the files that the store and the sandbox need.
+"""
 
 import asyncio
+import resource
 
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 HEADER_SECONDS: float = 20
+MAX_CONNECTIONS = 10_000
+
+_FULL = (
+    b"HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nRetry-After: 1\r\nContent-Type: application/json\r\n\r\n"
+    b'{"error": {"type": "unavailable", "message": "This server has its limit of %d connections open."}}'
+)
 
 
 class Connection(H11Protocol):
@@ -12,7 +21,14 @@ class Connection(H11Protocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._await_request()
+        files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        if len(self.connections) > (
+            limit := min(MAX_CONNECTIONS, files // 2) if files > 0 else MAX_CONNECTIONS
+        ):
+            transport.write(_FULL % limit)
+            transport.close()
+        else:
+            self._await_request()
 
     def on_response_complete(self) -> None:
         super().on_response_complete()
