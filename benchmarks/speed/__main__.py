@@ -5,6 +5,7 @@ python -m benchmarks.speed [--peer PYTHON]    # the Python of an environment wit
 
 import argparse
 import asyncio
+import compileall
 import json
 import os
 import subprocess
@@ -18,6 +19,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+import selfmod
 from benchmarks.speed.server import Answer, Exchange, Server
 
 MCP_SERVER = Path(__file__).parents[2] / "tests" / "support" / "mcp_server.py"
@@ -63,6 +65,9 @@ class Product:
                 *(self.python, "-P", Path(__file__).with_name("driver.py"), *arguments),
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
+                stderr=asyncio.subprocess.DEVNULL
+                if self.name == "promptise"
+                else None,  # It warns for each agent.
                 env=os.environ | env | {"LANGSMITH_TRACING": "false"},
                 cwd=folder,
             )
@@ -184,6 +189,7 @@ async def measure(product: Product) -> dict[str, float]:
 
 
 async def main(peer: str | None, rounds: int) -> None:
+    compileall.compile_dir(Path(selfmod.__file__).parent, quiet=1)  # As pip did for the peer.
     products = [Product("selfmod", sys.executable), *([Product("promptise", peer)] if peer else [])]
     turns = [[await measure(product) for product in products] for _ in range(rounds)]
     ours, theirs, *_ = [

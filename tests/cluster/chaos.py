@@ -6,6 +6,7 @@ import signal
 import threading
 import time
 from collections import Counter, defaultdict
+from itertools import groupby
 from pathlib import Path
 
 from tests.cluster.fleet import Fleet
@@ -89,15 +90,14 @@ def chaos(folder: Path, postgres, temporal, events: int = 1000) -> dict:
 
     assert (len(acknowledged), runs, refused.keys() - {503}) == (events, [("done", events)], set())
     order, results = defaultdict(list), {}
-    for agent, kind, body, run in journal:
+    turns = [run for run, _ in groupby(row[3] for row in sorted(journal, key=lambda row: row[0]))]
+    assert len(turns) == events, "Two runs of a conversation overlapped."
+    for agent, kind, body, _ in journal:
         if kind == "user":
-            order[agent].append((int(re.search(r"event-(\d+)", body)[1]), run))
-        assert order[agent][-1][1] == run, "Two runs of a conversation overlapped."
+            order[agent].append(int(re.search(r"event-(\d+)", body)[1]))
         if kind == "result":
-            results[order[agent][-1][0]] = json.loads(body)
-    assert {a: [n for n, _ in each] for a, each in order.items()} == {
-        f"a{first}": list(range(first, events, AGENTS)) for first in range(AGENTS)
-    }
+            results[order[agent][-1]] = json.loads(body)
+    assert order == {f"a{first}": list(range(first, events, AGENTS)) for first in range(AGENTS)}
     effects = Counter(int(request.body) for request in site.requests if request.body)
     assert set(effects.values()) == {1}
     unknown = {number for number, result in results.items() if not result["ok"]}

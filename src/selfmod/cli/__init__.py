@@ -1,5 +1,7 @@
 """The `selfmod` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import atexit
+import gc
 import sys
 from io import TextIOWrapper
 
@@ -63,6 +65,9 @@ def _options(
 
 
 def main() -> None:
+    # Collecting during the imports and at the exit would take a quarter of a short command's time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdin, TextIOWrapper):
         sys.stdin.reconfigure(encoding="utf-8-sig", errors="replace")
     try:

@@ -42,8 +42,8 @@ def rewritten(text: str, changes: Mapping[str, Value]) -> str:
     """None leaves a key blank, which means its default. To remove the key would take its comments along."""
     mark = _BOM if text.startswith(_BOM) else ""
     source = text.removeprefix(mark).replace("\r\n", "\n")
-    yaml = _styled_like(source)
-    document, wanted = yaml.load(source), keys_of(source)
+    wanted, yaml = keys_of(source), _styled_like(source)
+    document = yaml.load(source)
     before = _dumped(yaml, yaml.load(source))
     for key, value in changes.items():
         *sections, name = key.split(".")
