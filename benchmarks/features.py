@@ -148,7 +148,13 @@ async def mcp(bench: Bench) -> None:
         command=COMMAND[0], args=[*COMMAND[1:], "mcp", "-a", "big"], env=dict(os.environ)
     )
     async with Client(server) as client:
-        await bench.time(calls(client.call_tool) | {"list tools": lambda n: client.list_tools()})
+
+        def by_name(n: int) -> Any:
+            return client.call_tool("call_tool", {"tool_name": "tool_7", "arguments": {"x": n}})
+
+        await bench.time(
+            calls(client.call_tool) | {"call a tool": by_name, "list tools": lambda n: client.list_tools()}
+        )
 
 
 async def main(interfaces: list[str]) -> None:

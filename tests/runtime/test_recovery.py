@@ -98,10 +98,10 @@ async def crash_at(agent, monkeypatch, owner, method, when, *turns):
     """The run that is left when the first write that `when` picks does not reach the disk."""
     original = getattr(owner, method)
 
-    def failing(self, *arguments):
+    def failing(self, *arguments, **options):
         if when(*arguments):
             raise StoreError("The disk is full.")
-        return original(self, *arguments)
+        return original(self, *arguments, **options)
 
     process = await agent(*turns)
     with monkeypatch.context() as patch:

@@ -219,8 +219,8 @@ class History:
 
     def _select(self, *conditions: ColumnElement[bool]) -> list[Generation]:
         query = select(generations).where(generations.c.agent == self._agent, *conditions)
-        with self._database.read() as connection:
-            return [_generation(row) for row in connection.execute(query.order_by(generations.c.generation))]
+        with self._database.read() as connection:  # Sorted here, or SQLite would walk them all in order.
+            return sorted(map(_generation, connection.execute(query)), key=lambda each: each.generation)
 
 
 def _generation(row: Row[*tuple[Any, ...]]) -> Generation:

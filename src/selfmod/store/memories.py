@@ -43,9 +43,10 @@ class Memories:
         with self._database.write(lock=self._agent) as connection:
             if twin := connection.execute(_TWIN, key).scalar():
                 return int(twin)
-            if connection.execute(_COUNT, key).scalar_one() >= limit:
-                raise Refusal(f"max_memories is {limit:,}. Forget one first.")
             memory_id: int = connection.execute(_INSERT, row).scalar_one()
+            # Counting is slow, and no shelf can hold more than there have been ids.
+            if memory_id > limit and connection.execute(_COUNT, key).scalar_one() > limit:
+                raise Refusal(f"max_memories is {limit:,}. Forget one first.")
             self._database.words.add(connection, _mark(self._agent, shelf), {memory_id: words})
         return memory_id
 

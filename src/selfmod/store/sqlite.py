@@ -120,7 +120,6 @@ def _connect(path: Path) -> Connection:
 
 def _create(path: Path) -> None:
     """The file appears whole or not at all, so one that lacks the schema is known to be damaged."""
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".new-") as draft:
         with closing(_connect(Path(draft.name))) as connection:
             connection.exec_driver_sql("BEGIN")

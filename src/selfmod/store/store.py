@@ -8,7 +8,7 @@ from typing import Self
 from platformdirs import user_data_path
 from sqlalchemy import bindparam, select, update
 
-from selfmod.core.errors import ConfigError
+from selfmod.core.errors import ConfigError, StoreError
 from selfmod.store.approvals import Approvals
 from selfmod.store.cases import Cases
 from selfmod.store.choices import ModelChoice
@@ -68,6 +68,12 @@ class Store:
     def __init__(self, home: Path) -> None:
         self.home = home
         url = os.environ.get(DATABASE_URL) if home == default_home() else None
+        try:
+            home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise StoreError(
+                f"Cannot create {home}: {error.strerror}. Set SELFMOD_HOME to a folder that you can write."
+            ) from None
         self.database: Database = open_postgres(url) if url else Sqlite(home / FILE)
 
     def agents(self) -> dict[str, str | None]:

@@ -83,6 +83,7 @@ generations = Table(
     Column("approval", Text),
     Column("granted", JSON(none_as_null=True)),
     Column("scores", JSON(none_as_null=True)),
+    Index("generations_by_run", "agent", "run"),
 )
 
 # One row for each path that a generation changed. A null text means that it removed the file.
