@@ -8,10 +8,12 @@ from collections import Counter
 import pytest
 
 from tests.cluster.chaos import chaos
+from tests.cluster.fleet import Fleet
 from tests.server.crashing import NOTIFY
-from tests.support.agents import ADD, declaring
+from tests.support.agents import ADD, declaring, selfmod
 from tests.support.provider import Turn
 from tests.support.served import HOOK, frames, signed, wait_for
+from tests.support.services import Temporal
 from tests.support.site import Site
 from tests.support.wheels import offline, wheel
 
@@ -190,6 +192,55 @@ def test_schedules_sparks_and_the_owners_orders(fleet):
 
     fires = [text for (text,) in fleet.query("SELECT task FROM runs WHERE agent = 'clock'")]
     assert len(set(fires)) == len(fires) >= 2
+
+
+def test_a_suspended_agent_frees_its_slots_and_waiting_runs_say_so(fleet):
+    def turn(seen):
+        time.sleep(0.1)
+        return (
+            Turn(calls=[("search_memory", {"query": str(len(seen.messages))})])
+            if seen.system == "busy"
+            else "Hi"
+        )
+
+    fleet = fleet(turn)
+    busy = fleet.agent("busy", instructions="busy", budget={"max_llm_turns_per_run": 9999})
+    poor = fleet.agent("poor", budget={"max_llm_turns_per_day": 1, "on_exceeded": "pause"})
+    fleet.worker("--slots", 1)
+    served = fleet.server()
+    looping, queued = (
+        task(served, "Go", "busy", conversation="c", mode="queue").json()["id"] for _ in range(2)
+    )
+    wait_for(lambda: fleet.provider.requests)
+    served.client.post("/api/agents/busy/suspend").raise_for_status()
+    statuses = [task(served, "Hi", "poor", conversation="c").json()["status"] for _ in range(2)]
+    asked = len(fleet.provider.requests)
+    assert (
+        statuses,
+        "An earlier task waits" in fleet.command("run", "-a", poor, "-c", "c", "Hi").stderr,
+    ) == (["done", "waiting"], True)
+    assert len(fleet.provider.requests) == asked
+
+    fleet.command("pause", "-a", busy, looping)
+    fleet.command("resume", "-a", busy, "--discard")
+    assert fleet.query("SELECT id, status FROM runs WHERE agent = 'busy' ORDER BY position") == [
+        (looping, "stopped"),
+        (queued, "queued"),
+    ]
+
+
+def test_schedules_go_on_when_temporal_has_lost_its_state(tmp_path, postgres):
+    with Temporal() as forgetful, Fleet(tmp_path, postgres, forgetful, obeys) as fleet:
+        fleet.agent("clock", triggers=[{"type": "cron", "cron_expression": "* * * * * *"}])
+        assert (
+            "TEMPORAL_NAMESPACE" in selfmod("worker", env=fleet.env | {"TEMPORAL_NAMESPACE": "nope"}).stderr
+        )
+        fleet.worker()
+        wait_for(lambda: fleet.provider.requests)
+        forgetful.stop()
+        ((fired,),) = fleet.query("SELECT count(*) FROM runs")
+        forgetful.start()
+        wait_for(lambda: fleet.query("SELECT count(*) FROM runs")[0][0] > fired + 1, every=0.2)
 
 
 def test_no_event_is_dropped_while_a_service_is_down(fleet, postgres, temporal):

@@ -11,7 +11,7 @@ from selfmod.core.messages import Usage
 from selfmod.models.hosted import Patience
 from selfmod.models.hosted.chunks import Chunks, sent_back
 from selfmod.models.hosted.failures import Fault
-from tests.support.provider import SPECS
+from tests.support.provider import KEY, SPECS
 from tests.support.provider.fixtures import ask, hosted
 from tests.support.site import Site
 
@@ -39,7 +39,6 @@ def read(data, size=1):
     ("text", "shown"),
     [
         ("\n<think>é</think>\n\nHi é", "Hi é"),
-        ("<think>Cut", ""),
         ("<th", "<th"),
         ("Use <think> tags", "Use <think> tags"),
         ("  a", "  a"),
@@ -92,3 +91,29 @@ async def test_a_proxy_is_used_and_a_page_is_no_reply():
             with pytest.raises(ModelError, match="text/html, and no stream"):
                 await ask(model)
     assert len(proxy.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("data", "kind"),
+    [(stream({"content": "<think>Cut"}), "passing"), (b'error: {"code": 400}\n', "rejected")],
+)
+def test_a_failure_within_the_stream_is_no_reply(data, kind):
+    with pytest.raises(Fault) as caught:
+        read(data)
+    assert caught.value.kind == kind
+
+
+async def test_the_key_does_not_go_to_a_proxy():
+    with Site() as proxy:
+        env = {
+            "https_proxy": proxy.host,
+            "no_proxy": None,
+            "NO_PROXY": None,
+            "OPENAI_BASE_URL": "https://127.0.0.1:9",
+        }
+        async with hosted(SPECS["chat"], env=env) as (model, _):
+            with pytest.raises(ModelError):
+                await ask(model)
+    assert [(request.method, KEY in str(request.headers)) for request in proxy.requests] == [
+        ("CONNECT", False)
+    ]

@@ -79,9 +79,9 @@ async def test_each_message_arrives_in_its_role(spec):
     results = [ToolResult("c1", "add", 'Bad "JSON"', ok=False), ToolResult("c2", "add", "3")]
     async with hosted(spec, ["Fine"]) as (model, provider):
         await ask(model, Note("Earlier."), HI, Reply("Adding.", calls), *results, UserMessage("And?"))
+    opening = [f"{NOTE_HEADING}\nEarlier.", "Hi"]
     assert provider.requests[0].messages == [
-        ("user", f"{NOTE_HEADING}\nEarlier."),
-        ("user", "Hi"),
+        *(("user", text) for text in (["\n\n".join(opening)] if spec == SPECS["chat"] else opening)),
         ("assistant", "Adding."),
         ("tool", 'Bad "JSON"'),
         ("tool", "3"),

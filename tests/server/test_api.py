@@ -164,3 +164,10 @@ async def test_bad_requests_get_one_shape_of_error(serve):
             path,
             reply.text,
         )
+
+
+async def test_values_are_counted_and_the_commas_in_a_text_are_not(serve):
+    api = await serve()
+    await api.post("/suspend")
+    assert (await api.post("/events", json={"payload": '1,"2",[3\n' * 150_000})).status_code == 202
+    assert (await api.post("/events", json={"payload": [0] * 200_001})).status_code == 413

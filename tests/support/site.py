@@ -71,7 +71,7 @@ class _Handler(BaseHTTPRequestHandler):
             for chunk in () if self.command == "HEAD" else body:
                 self.wfile.write(chunk)
 
-    do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_OPTIONS = serve
+    do_CONNECT = do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_OPTIONS = serve
 
     def log_message(self, *args):
         """`Site.requests` is the log."""

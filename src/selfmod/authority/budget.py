@@ -35,9 +35,8 @@ class Budget:
         """Count one more of `what`, before it happens. Raises `Stop` or `Waiting` if there is no room."""
         counters: list[str] = [what, "tokens", "dollars"] if what == "model_calls" else [what]
         charged = run if what == "runs" else replace(run, **{what: getattr(run, what) + 1})
-        if (
-            run.root
-        ):  # Those that share its budget may be in other processes, so each says what it takes, then looks.
+        # Those that share its budget may be in other processes, so each says what it takes, then looks.
+        if run.root:
             self._runs.save(charged)
         self._require_room_in_run(run, counters)
         limits = {counter: self._limit(counter, "day") for counter in counters}

@@ -55,7 +55,7 @@ async def _call(function: OwnerFunction, payload: dict[str, Json]) -> Json:
 
 
 @dataclass
-class Live:
+class Outside:
     """`before` is told each action, and the untrusted source that will answer it, before it happens.
 
     `troubled` is whether the outside world gave an error. `tape` becomes None when it grows too long to keep.

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from selfmod.cli.options import Agent, AsJson, Drain, Manifests
-from selfmod.cli.serve import log_to_terminal, processes_for
-from selfmod.cli.terminal import note, say, say_json, warn
+from selfmod.cli.target import processes_for
+from selfmod.cli.terminal import log_to_terminal, note, say, say_json, warn
 from selfmod.core.errors import ConfigError
 
 app = typer.Typer()
@@ -32,7 +32,7 @@ def worker(
         from selfmod.cluster.worker import require_cluster, working
     except ImportError as error:
         raise ConfigError(
-            f"A worker needs selfmod's extra `cluster`: pip install '.[cluster]'. ({error})"
+            f"A worker needs selfmod to be installed with its extra, `[cluster]`. ({error})"
         ) from None
 
     async def main() -> None:
@@ -51,9 +51,8 @@ def worker(
 
     require_cluster()
     log_to_terminal()
-    logging.getLogger("temporalio.activity").setLevel(
-        logging.ERROR
-    )  # It logs each run that moves as a crash.
+    # It logs each run that moves as a crash.
+    logging.getLogger("temporalio.activity").setLevel(logging.ERROR)
     asyncio.run(main())
 
 

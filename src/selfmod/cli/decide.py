@@ -63,9 +63,8 @@ def _decide(agent: str | None, approval_id: str, decide: Callable[[], object], a
         held = {
             (run.user, run.conversation) for run in records.runs.unfinished() if run.approval == approval_id
         }
-        with suppress(
-            Refusal
-        ):  # The approval then holds the reason, and the runs that waited must hear it too.
+        # The approval then holds the reason, and the runs that waited must hear it too.
+        with suppress(Refusal):
             decide()
         decided = records.approvals.get(approval_id)
     failed = decided.status == "failed"

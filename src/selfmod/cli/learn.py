@@ -131,7 +131,9 @@ def erase(
     process = process_to_undo(agent)
     if not yes:
         typer.confirm(
-            f"Erase all that {process.name} holds on {user!r}? This cannot be undone", abort=True, err=True
+            f"Erase all that the agent {process.name} holds on {user!r}? This cannot be undone",
+            abort=True,
+            err=True,
         )
     report(using(process, lambda: process.erase_user(user)), as_json)
 

@@ -1,19 +1,14 @@
 """The command that keeps agents up."""
 
-from collections.abc import Iterator
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from selfmod.cli.options import Agent, Drain, Manifests
-from selfmod.cli.target import process_for
-from selfmod.cli.terminal import note, say, warn
+from selfmod.cli.target import processes_for
+from selfmod.cli.terminal import log_to_terminal, note, say, warn
 from selfmod.core.errors import SelfmodError
 from selfmod.core.paths import user_path
-
-if TYPE_CHECKING:
-    from selfmod.runtime.process import AgentProcess
 
 app = typer.Typer()
 
@@ -67,39 +62,3 @@ def serve(
 
     log_to_terminal()
     asyncio.run(main())
-
-
-def log_to_terminal() -> None:
-    import logging
-
-    class Terminal(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            warn(self.format(record))
-
-    logging.basicConfig(handlers=[Terminal()], format="%(asctime)s %(message)s")
-
-
-def processes_for(paths: list[str], agent: str | None, strict: bool = False) -> Iterator["AgentProcess"]:
-    """Those that can be read. The others are reported, or with `strict`, raise."""
-    files: list[Path] = []
-    for path in map(user_path, paths):
-        found = sorted(path.glob("*.agent")) if path.is_dir() else [path]
-        if not found and strict:
-            raise SelfmodError(f"{path} holds no .agent file.")
-        if not found:
-            warn(f"{path} holds no .agent file.")
-        files += found
-    targets: list[str | None] = [str(file.absolute()) for file in files]
-    seen = set()
-    for target in [*targets, agent] if agent or not paths else targets:
-        try:
-            process = process_for(target, works=True)
-        except SelfmodError as error:
-            if strict:
-                raise
-            warn(str(error))
-            continue
-        identity = (process.name, process.manifest and Path(process.manifest.path).resolve())
-        if identity not in seen:
-            seen.add(identity)
-            yield process

@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from selfmod.core.errors import ConfigError
+from selfmod.cli.terminal import warn
+from selfmod.core.errors import ConfigError, SelfmodError
 from selfmod.core.messages import Json
 from selfmod.core.names import require_agent_name
 from selfmod.core.paths import user_path
@@ -155,3 +156,29 @@ def using(process: "AgentProcess", action: Callable[[], Awaitable[T]]) -> T:
             await process.stop()
 
     return asyncio.run(main())
+
+
+def processes_for(paths: list[str], agent: str | None, strict: bool = False) -> Iterator["AgentProcess"]:
+    """Those that can be read. The others are reported, or with `strict`, raise."""
+    files: list[Path] = []
+    for path in map(user_path, paths):
+        found = sorted(path.glob("*.agent")) if path.is_dir() else [path]
+        if not found and strict:
+            raise SelfmodError(f"{path} holds no .agent file.")
+        if not found:
+            warn(f"{path} holds no .agent file.")
+        files += found
+    targets: list[str | None] = [str(file.absolute()) for file in files]
+    seen = set()
+    for target in [*targets, agent] if agent or not paths else targets:
+        try:
+            process = process_for(target, works=True)
+        except SelfmodError as error:
+            if strict:
+                raise
+            warn(str(error))
+            continue
+        identity = (process.name, process.manifest and Path(process.manifest.path).resolve())
+        if identity not in seen:
+            seen.add(identity)
+            yield process

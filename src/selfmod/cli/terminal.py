@@ -108,3 +108,13 @@ def passed(checks: Sequence["Check"]) -> str:
 
 def local_time(time: datetime) -> str:
     return time.astimezone().strftime("%Y-%m-%d %H:%M:%S")
+
+
+def log_to_terminal() -> None:
+    import logging
+
+    class Terminal(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            warn(self.format(record))
+
+    logging.basicConfig(handlers=[Terminal()], format="%(asctime)s %(message)s")

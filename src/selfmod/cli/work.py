@@ -100,14 +100,25 @@ def resume(
 ) -> None:
     """Carry on whatever a crash, Ctrl-C or a pause left unfinished."""
     with records_of(agent) as records:
-        for paused in records.runs.unfinished():
-            if records.runs.order_for(paused.id) == "pause":
-                records.runs.order(paused.id, None)
-    runs = carry_on(agent, lambda run: True, options_of(model), discard=discard, answers=not as_json)
+        paused = {run.id for run in records.runs.unfinished() if records.runs.order_for(run.id) == "pause"}
+        for run_id in paused:
+            records.runs.order(run_id, "stop" if discard else None)
+    # Workers carry on all else by themselves.
+    runs = carry_on(
+        agent,
+        lambda run: run.id in paused or not records.hands_off,
+        options_of(model),
+        discard=discard,
+        answers=not as_json,
+    )
     if as_json:
         say_json(runs)
     elif not runs:
-        note("Nothing is unfinished.")
+        note(
+            f"The process that holds them was told. Runs: {len(paused)}."
+            if paused
+            else "Nothing is unfinished."
+        )
     raise typer.Exit(not discard and any(each.status != "done" for each in runs))
 
 
@@ -164,7 +175,9 @@ def carry_on(
         return await show_all(process, process.follow(run), answers)
 
     with records_of(agent) as records:
-        runs = list(filter(chosen, records.runs.abandoned()))
+        runs = list(
+            filter(chosen, records.runs.unfinished() if records.hands_off else records.runs.abandoned())
+        )
     try:
         for index, run in enumerate(runs):
             process = (

@@ -9,13 +9,12 @@ from contextlib import contextmanager, suppress
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
-from selfmod.core.errors import ConfigError, Ended, Moved, SelfmodError, StoreError
+from selfmod.core.errors import Ended, Moved, SelfmodError, StoreError, Suspended
 from selfmod.core.events import Started
-from selfmod.core.runs import PAUSED, Run
+from selfmod.core.runs import PAUSED, SUSPENDED, Run
 from selfmod.runtime.handoff import Handoff
 from selfmod.runtime.host import Host
 from selfmod.runtime.inbox import BUDGET_SECONDS
-from selfmod.runtime.lifecycle import SUSPENDED
 from selfmod.runtime.live import Live
 from selfmod.runtime.reports import Reporter
 from selfmod.runtime.routines import reflect_if_due
@@ -25,6 +24,7 @@ from selfmod.store.turns import Turns
 BEAT_SECONDS = 1
 CROWDED_SECONDS = 1
 SUSPENDED_SECONDS = 5
+STRANGER_SECONDS = 10
 LONGEST_SLEEP = 3600
 REFLECTION = ":reflection"  # No trigger's id has a colon.
 
@@ -37,11 +37,13 @@ class Activities:
         self._turns = Turns(host.store.database)
         self._working: dict[str, asyncio.Task[Run]] = {}
         self._complaint = ""
+        self._strangers: set[str] = set()
 
     @activity.defn
     async def take_turn(self, agent: str, conversation: str) -> float | None:
+        if not (live := self._live(agent)):
+            return STRANGER_SECONDS
         with self._discreet():
-            live = self._live(agent)
             inbox, records = live.inbox, live.kit.records
             assert isinstance(inbox, Handoff)
             if not (place := self._turns.place_of(agent, conversation)):
@@ -54,7 +56,10 @@ class Activities:
                 attempt = int(activity.info().current_attempt_scheduled_time.timestamp() * 1e6)
                 if not (holder := self._turns.claim(agent, run, attempt, live.kit.config.concurrency)):
                     return CROWDED_SECONDS * (0.5 + random.random())
-                ended = await self._work(live, run.id, holder)
+                try:
+                    ended = await self._work(live, run.id, holder)
+                except Suspended:
+                    return SUSPENDED_SECONDS
                 if ended.status != "waiting":
                     return 0 if records.runs.oldest(*place) else None
                 if ended.approval == run.approval and ended.error != PAUSED and not ended.retry_at:
@@ -67,8 +72,9 @@ class Activities:
 
     @activity.defn
     async def tick(self, agent: str, trigger: str) -> float | None:
+        if not (live := self._live(agent)):
+            return STRANGER_SECONDS
         with self._discreet(), suppress(Ended):
-            live = self._live(agent)
             if trigger == REFLECTION:
                 due = await reflect_if_due(live.kit, live.inbox.add) if live.reflects else None
             else:
@@ -89,7 +95,8 @@ class Activities:
             while not (await asyncio.wait([task], timeout=BEAT_SECONDS))[0]:
                 activity.heartbeat()
                 with suppress(StoreError):
-                    _obey(live, run_id)
+                    if live.kit.records.runs.order_for(run_id) == "stop":  # A step may be long.
+                        live.inbox.cancel(run_id)
         finally:
             task.cancel()
             await asyncio.wait([task])
@@ -104,7 +111,6 @@ class Activities:
         if run is None:
             raise Moved(f"The run {run_id} has been erased.")
         assert isinstance(inbox, Handoff)
-        inbox.awake.set()
         reporter, ended = Reporter(self._host.channel, live.kit.records.name, run), False
         reporter.emit(Started(run))
         try:
@@ -115,12 +121,12 @@ class Activities:
             log.warning("Run %s of %s failed: %s", run.id, live.kit.records.name, run.error)
         return run
 
-    def _live(self, agent: str) -> Live:
-        if agent not in self._host.lives:
-            raise ConfigError(
-                f"This worker has no agent named {agent}. Give every worker of a queue the same manifests."
-            )
-        return self._host.lives[agent]
+    def _live(self, agent: str) -> Live | None:
+        """Another worker may have it, as during a rolling restart."""
+        if agent not in self._host.lives and agent not in self._strangers:
+            self._strangers.add(agent)
+            log.warning("This worker has no agent named %s, and leaves its work to others.", agent)
+        return self._host.lives.get(agent)
 
     @contextmanager
     def _discreet(self) -> Iterator[None]:
@@ -135,10 +141,3 @@ class Activities:
             self._complaint = str(error)
         if kind:
             raise ApplicationError("See the worker's log.", type=kind)
-
-
-def _obey(live: Live, run_id: str) -> None:
-    """The owner's orders come through the store."""
-    if live.kit.records.runs.order_for(run_id) == "stop":
-        live.inbox.cancel(run_id)
-    (live.inbox.awake.clear if live.kit.records.marks.get(SUSPENDED) else live.inbox.awake.set)()

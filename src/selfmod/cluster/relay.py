@@ -6,7 +6,7 @@ import time
 from datetime import UTC, datetime, timedelta
 
 from temporalio.client import Client
-from temporalio.service import RPCError
+from temporalio.service import RPCError, RPCStatusCode
 
 from selfmod.cluster.activities import REFLECTION
 from selfmod.core.cases import digest
@@ -18,7 +18,9 @@ from selfmod.store.turns import BATCH, Turns
 POLL_SECONDS = 0.1
 RETRY_SECONDS = 1
 SCHEDULE_REMINDER_SECONDS = 600
+WITNESS_SECONDS = 5
 AT_ONCE = 10
+_TIMEOUT = timedelta(seconds=4)
 
 log = logging.getLogger("selfmod")
 
@@ -28,6 +30,8 @@ class Relay:
         self._host, self._client, self._queue = host, client, queue
         self._turns = Turns(host.store.database)
         self._places = asyncio.Semaphore(AT_ONCE)
+        # One schedule's workflow, and when to look for it. If it is gone, Temporal has lost its state.
+        self._witness: tuple[str, float] | None = None
         self._schedules: dict[str, tuple[int | None, float, set[Trigger | str]]] = {}
 
     async def keep_telling(self) -> None:
@@ -56,6 +60,14 @@ class Relay:
 
     async def _tell_of_schedules(self) -> None:
         """One whose trigger is gone ends at its next tick."""
+        if self._witness and time.monotonic() > self._witness[1]:
+            self._witness = (self._witness[0], time.monotonic() + WITNESS_SECONDS)
+            try:
+                await self._client.get_workflow_handle(self._witness[0]).describe(rpc_timeout=_TIMEOUT)
+            except RPCError as error:
+                if error.status != RPCStatusCode.NOT_FOUND:
+                    raise
+                self._witness, self._schedules = None, {}
         deadline = time.monotonic() + POLL_SECONDS  # Thousands of agents must not hold up the runs.
         for name, live in list(self._host.lives.items()):
             generation, until, told = self._schedules.get(name, (-1, 0, set()))
@@ -76,15 +88,17 @@ class Relay:
     async def _wake(self, workflow: str, subjects: set[tuple[str, str]]) -> None:
         async def wake(agent: str, subject: str) -> None:
             async with self._places:
-                await self._client.start_workflow(
+                started = await self._client.start_workflow(
                     workflow,
                     args=[agent, subject],
                     id=f"{self._queue}-{digest(workflow, agent, subject)[:32]}",
                     task_queue=self._queue,
-                    task_timeout=timedelta(seconds=4),
+                    task_timeout=_TIMEOUT,
                     start_signal="wake",
-                    rpc_timeout=timedelta(seconds=4),
+                    rpc_timeout=_TIMEOUT,
                 )
+            if workflow == "Schedule":
+                self._witness = (started.id, time.monotonic() + WITNESS_SECONDS)
 
         for outcome in await asyncio.gather(*(wake(*each) for each in subjects), return_exceptions=True):
             if outcome:

@@ -1,26 +1,26 @@
 """Joins a runtime's agents to Temporal."""
 
 import asyncio
-import logging
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import timedelta
 
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.envconfig import ClientConfig
+from temporalio.service import RPCError
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from selfmod.cluster.activities import BEAT_SECONDS, Activities
 from selfmod.cluster.relay import Relay
 from selfmod.cluster.workflows import Conversation, Schedule
 from selfmod.core.errors import ConfigError
-from selfmod.runtime.host import TEMPORAL, Host
+from selfmod.core.names import require_label
+from selfmod.runtime.host import Host
 from selfmod.runtime.runtime import AgentRuntime
 from selfmod.store import default_home
-from selfmod.store.store import DATABASE_URL
-
-log = logging.getLogger("selfmod")
+from selfmod.store.store import DATABASE_URL, TEMPORAL
 
 
 def require_cluster() -> None:
@@ -37,6 +37,7 @@ async def working(
 ) -> AsyncIterator[None]:
     """Starts `runtime`, and works on up to `slots` runs at once. On leaving, they get `drain` seconds to finish."""
     require_cluster()
+    require_label("a queue", queue, 100)
     host = Host.join(default_home())
     try:
         host.is_worker = True
@@ -67,6 +68,12 @@ async def _connect() -> Client:
     settings = ClientConfig.load_client_connect_config(disable_file=True)
     settings["target_host"] = address = os.environ[TEMPORAL].strip()
     try:
-        return await Client.connect(**settings)
+        client = await Client.connect(**settings)
+        await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace=client.namespace))
+    except RPCError as error:
+        raise ConfigError(
+            f"Temporal at {address} refused: {error.message} Check TEMPORAL_NAMESPACE."
+        ) from None
     except (RuntimeError, ValueError) as error:
         raise ConfigError(f"Cannot reach Temporal at {address}: {error}. Check {TEMPORAL}.") from None
+    return client

@@ -33,6 +33,10 @@ class Waiting(SelfmodError):
         self.approval = approval
 
 
+class Suspended(SelfmodError):
+    """The agent is suspended, so a worker lets go of its run between two steps."""
+
+
 class StoreError(SelfmodError):
     """The store cannot be read or written."""
 

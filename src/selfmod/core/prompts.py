@@ -69,3 +69,8 @@ def prompt_at(path: str) -> tuple[str | None, str] | None:
 
 def _escaped(name: str) -> str:
     return _UNFIT.sub(lambda match: "%2E" if match[0] == "." else quote(match[0], safe=""), name)
+
+
+def entry_user(path: str) -> str | None:
+    """Whose entry this is, if it is one user's."""
+    return (prompt_at(path) or (None,))[0]

@@ -8,6 +8,7 @@ from selfmod.core.messages import Json
 
 MAX_TASK_CHARS = 4_000_000
 PAUSED = "The run is paused."
+SUSPENDED = "suspended"  # The mark that tells workers so.
 CANCELLED = "The run was cancelled."
 
 RunKind: TypeAlias = Literal["task", "objective", "reflection", "spark", "report"]
@@ -66,3 +67,8 @@ class Run:
     @property
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
+
+    @property
+    def waits_for_budget(self) -> bool:
+        asks = self.approval is not None and self.approval in self.error
+        return self.status == "waiting" and not (asks or self.retry_at or self.error == PAUSED)

@@ -81,6 +81,5 @@ def _outline(value: object) -> object:
         return list(map(_outline, value))
     if isinstance(value, ast.AST):
         return None
-    return (
-        hex(value) if type(value) is int else ascii(value)
-    )  # Python refuses to print a long int in decimal.
+    # Python refuses to print a long int in decimal.
+    return hex(value) if type(value) is int else ascii(value)

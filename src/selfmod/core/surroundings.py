@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field, SecretStr, model_validator
 from selfmod.core.cases import digest
 from selfmod.core.cron import fires
 from selfmod.core.hosts import normalize_host
+from selfmod.core.names import DEFAULT_USER
 from selfmod.core.section import Count, Name, Section, Word
 
 # The first key of each type is the one that it needs.
@@ -56,7 +57,7 @@ class TriggerConfig(Section):
     type: Literal["cron", "webhook", "file_watch", "event", "message"]
     id: Name | None = None
     task: str = Field(default="", max_length=10_000)
-    user: Annotated[Word, Field(max_length=200)] = "default"
+    user: Annotated[Word, Field(max_length=200)] = DEFAULT_USER
     trusted: bool = False
     cron_expression: Word | None = None
     cron_timezone: Word = "UTC"

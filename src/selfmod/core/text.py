@@ -22,3 +22,7 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     by_spelling = {choice.lower(): choice for choice in choices}
     nearest = get_close_matches(word[:200].lower(), by_spelling, n=1)
     return f" Did you mean {by_spelling[nearest[0]]}?" if nearest else ""
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    return " ".join(clip(text, limit).split())

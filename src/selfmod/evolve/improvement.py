@@ -10,7 +10,7 @@ from selfmod.core.errors import ConfigError, Refusal, SelfmodError, Stop, Waitin
 from selfmod.core.messages import Json
 from selfmod.core.model import Model
 from selfmod.core.names import DEFAULT_USER
-from selfmod.core.prompts import prompt_at
+from selfmod.core.prompts import entry_user
 from selfmod.core.tree import Patch, Scores, Tree
 from selfmod.evolve.logbook import Logbook, open_logbook
 from selfmod.evolve.meter import Meter
@@ -74,9 +74,7 @@ def _identity(task: Task) -> str:
 
 
 def _seen_by(tree: Tree, user: str | None) -> Tree:
-    files = {
-        path: text for path, text in tree.files.items() if (prompt_at(path) or (None,))[0] in (None, user)
-    }
+    files = {path: text for path, text in tree.files.items() if entry_user(path) in (None, user)}
     return Tree(tree.generation, files)
 
 
@@ -147,7 +145,7 @@ class _Search:
                 self._write(key, asdict(proposal))
             self._tried.append(tried := await self._try(number, Proposal(**self._book.found[key]), held))
             self._progress(f"Candidate {number}: {tried.verdict}")
-        return f"All {candidates} candidates were tried."
+        return f"It reached --candidates, which is {candidates}."
 
     def _can_afford(self, held: Sequence[Outcome]) -> bool:
         """Whether one more candidate leaves enough for the test, going by what a task has cost so far."""

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from selfmod.core.errors import ConfigError
 from selfmod.core.names import DEFAULT_USER
-from selfmod.core.prompts import INSTRUCTIONS, prompt_at
+from selfmod.core.prompts import INSTRUCTIONS, entry_user
 from selfmod.core.wiring import user_of
 from selfmod.programs.source import PROGRAM
 
@@ -24,7 +24,7 @@ PACKAGE = "tools/__init__.py"
 
 def is_private(path: str, text: str) -> bool:
     """Any user's entries are. So are the triggers and children of a named user, whose words they may hold."""
-    return (prompt_at(path) or (None,))[0] is not None or user_of(path, text) not in (None, DEFAULT_USER)
+    return entry_user(path) is not None or user_of(path, text) not in (None, DEFAULT_USER)
 
 
 def checksum(content: bytes) -> str:

@@ -9,7 +9,7 @@ from selfmod.core.errors import ModelError
 from selfmod.core.events import ignore
 from selfmod.core.messages import Json
 from selfmod.core.model import Model
-from selfmod.core.text import clip
+from selfmod.core.text import clip, one_line
 from selfmod.core.wording import ATTEMPT, FOR_EMBEDDED, IMPROVE
 from selfmod.evolve.report import Candidate
 from selfmod.evolve.scores import Outcome
@@ -64,7 +64,7 @@ def _brief(
 ) -> str:
     lines = [order, "", f"{ATTEMPT}{len(earlier) + 1}."]
     lines += [
-        f"Earlier: {_line(each.reason)} Result: {_line(each.verdict, room // 15)}"
+        f"Earlier: {one_line(each.reason)} Result: {one_line(each.verdict, room // 15)}"
         for each in earlier[-5:]
         if each.paths
     ]
@@ -85,7 +85,3 @@ def _brief(
         if len(line) <= room - sum(map(len, lines)) or task is examples[0][0]:
             lines.append(line)
     return "\n".join(lines)
-
-
-def _line(text: str, limit: int = 200) -> str:
-    return " ".join(clip(text, limit).split())

@@ -49,7 +49,7 @@ class Understudy(AgentProcess):
         self.manifest = original.manifest
         self.seclusion = Seclusion(live_reads)
         self._original = original.kit
-        self._open().toolbox.gate.seed(files, self._original.records.history.granted())
+        self.gate.seed(files, self._original.records.history.granted())
 
     def _kit(self, store: Store, sandbox: Sandbox) -> Kit:
         kit = super()._kit(store, sandbox)

@@ -9,7 +9,7 @@ from selfmod.core.errors import ConfigError, Conflict, Refusal
 from selfmod.core.events import Changed, Emit, ignore
 from selfmod.core.names import tool_at
 from selfmod.core.needs import Needs
-from selfmod.core.text import well_formed
+from selfmod.core.text import clip, well_formed
 from selfmod.core.tree import Check, Generation, Patch
 from selfmod.gate import checks, rules
 from selfmod.gate.approval import Asker
@@ -151,4 +151,4 @@ class Gate:
         return new
 
     def _clean(self, text: str) -> str:
-        return self.kit.secrets.redact(well_formed(text))
+        return clip(self.kit.secrets.redact(well_formed(text)), 10_000)

@@ -76,9 +76,8 @@ async def _refuge(
         if not complete or before.fault == "arguments":
             break
         if not before.fault:
-            kit.records.cases.record(
-                bundle.name, replace(call, returns=None)
-            )  # So the gate knows this fault.
+            # So the gate knows this fault.
+            kit.records.cases.record(bundle.name, replace(call, returns=None))
             return version
         compared = True
         if _successes(kit, suspect.name, version.text) >= SUCCESSES:

@@ -103,9 +103,8 @@ async def regressions(
         for _ in range(REPEATS):
             groups = {case.group for case in failed if isinstance(case, Example)}
             again = [c for c in cases if c in failed or (isinstance(c, Example) and c.group in groups)]
-            if (
-                candidate.version != live.version
-            ):  # A known crash must be mended, though the live version has it.
+            # A known crash must be mended, though the live version has it.
+            if candidate.version != live.version:
                 again = [case for case in again if getattr(case, "returns", "") is not None]
             for case in failed.keys() & await failures(kit, live, again):
                 unsteady.append(case)

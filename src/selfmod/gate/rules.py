@@ -71,9 +71,8 @@ def _no_conflict(patch: Patch, tree: Tree, history: History) -> None:
     if patch.kind == "rollback":
         raise Conflict("the agent changed just now. Look at its log, then roll back again.")
     for change in history.changes_to(patch.edits, after=patch.base):
-        if (
-            patch.run is None or change.run != patch.run or change.author != "agent"
-        ):  # A run knows what it did.
+        # A run knows what it did.
+        if patch.run is None or change.run != patch.run or change.author != "agent":
             path = min(patch.edits.keys() & change.paths)
             raise Conflict(
                 f"conflict: {path} changed in generation {change.generation}, after you read it. "

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from selfmod.core.messages import Json, Message, Note, Reply, ToolCall, ToolResult, ToolSpec, UserMessage
+from selfmod.core.names import DEFAULT_USER
 from selfmod.programs.desk import ProgramFault, Question
 from selfmod.programs.stepping import Pace, sandboxed_step
 from selfmod.sandbox import Worker
@@ -99,7 +100,7 @@ class _Rehearsal:
         )
 
     def view(self) -> dict[str, Json]:
-        fixed = {"task": self._scenario.task, "user": "default", "generation": 1}
+        fixed = {"task": self._scenario.task, "user": DEFAULT_USER, "generation": 1}
         return fixed | {"steps": self.steps, "state": self.state, "context_used": 0.3 * self.steps}
 
     def messages(self) -> Sequence[Message]:

@@ -11,7 +11,7 @@ from selfmod.core.approvals import Approval
 from selfmod.core.entries import Aside, Entry, Reload, Use
 from selfmod.core.errors import ConfigError
 from selfmod.core.messages import Json, Reply, ToolResult
-from selfmod.core.prompts import prompt_at
+from selfmod.core.prompts import entry_user
 from selfmod.core.runs import Run
 from selfmod.core.tree import Generation, diff
 from selfmod.programs.source import PROGRAM, shipped
@@ -108,7 +108,7 @@ def _generations(records: Records, runs: Sequence[Run], entries: Sequence[Entry]
 
 
 def _visible(path: str, user: str) -> bool:
-    return (prompt_at(path) or (None,))[0] in (None, user)
+    return entry_user(path) in (None, user)
 
 
 def _changes(

@@ -53,7 +53,7 @@ class Handoff(Inbox):
             self._finished(lane, run, quietly=True)
         elif ended and run.status == "waiting":
             self._announce(run, Finished(run))
-            if self._must_wait(run, lane) or not run.approval:
+            if self._is_held_up(run):
                 self._report(lane, run)
         lane.nudged.set()
 
@@ -63,6 +63,9 @@ class Handoff(Inbox):
 
     def must_wait(self, run: Run) -> bool:
         return self._must_wait(run, Lane())
+
+    def _is_held_up(self, run: Run) -> bool:
+        return self.must_wait(run) or (run.waits_for_budget and not self._runs.order_for(run.id))
 
     async def _serve(self, key: tuple[str, str], lane: Lane) -> None:
         """The store has the last word, since reports can be lost. It is asked late, so that they can arrive first."""
@@ -78,10 +81,10 @@ class Handoff(Inbox):
                 if lane.nudged.is_set():
                     continue
                 if ahead is None or ahead.id not in lane.runs or ahead.status == "waiting":
-                    self._report(lane, ahead if ahead and self._must_wait(ahead, lane) else None)
+                    self._report(lane, ahead if ahead and self._is_held_up(ahead) else None)
                 if (
                     ahead
-                    and ahead.status == "queued"
+                    and ahead.status != "running"
                     and not hinted
                     and time.monotonic() > since + PATIENCE_SECONDS
                 ):

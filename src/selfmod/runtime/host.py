@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import Context
@@ -17,14 +16,12 @@ from selfmod.core.messages import Json
 from selfmod.core.model import Model
 from selfmod.models import open_model
 from selfmod.sandbox import Sandbox
-from selfmod.store import Store, default_home
-from selfmod.store.store import DATABASE_URL
+from selfmod.store import Store
 
 if TYPE_CHECKING:
     from selfmod.runtime.live import Live
     from selfmod.store.channel import Channel
 
-TEMPORAL = "SELFMOD_TEMPORAL"
 WATCH_SECONDS = 0.1
 SHARED_WATCH_SECONDS = 0.5
 ROUTINE_TICKS = 50
@@ -35,16 +32,11 @@ _hosts: dict[tuple[asyncio.AbstractEventLoop, Path], "Host"] = {}
 
 class Host:
     def __init__(self, home: Path) -> None:
-        # With Temporal, no process works on a run that it takes in: whichever worker has its turn does.
-        self.hands_off = bool(os.environ.get(TEMPORAL)) and home == default_home()
-        if self.hands_off and not os.environ.get(DATABASE_URL):
-            raise ConfigError(
-                f"{TEMPORAL} is set, so {DATABASE_URL} must name the database that the workers use."
-            )
         self.is_worker = False
         self.receivers: dict[str, Callable[[str, list[Event | None], bool], None]] = {}
         self._listening: asyncio.Task[None] | None = None
         self.store = Store(home)
+        self.hands_off = self.store.hands_off
         self.sandbox = Sandbox()
         self._models: dict[str, Model] = {}
         self._members = 0

@@ -11,7 +11,7 @@ from functools import lru_cache
 from traceback import format_exc
 from typing import TypeAlias
 
-from selfmod.core.errors import ConfigError, Refusal, SelfmodError, Stop, StoreError, Waiting
+from selfmod.core.errors import ConfigError, Refusal, SelfmodError, Stop, StoreError, Suspended, Waiting
 from selfmod.core.events import Emit, Event, Finished, Progress, Started
 from selfmod.core.runs import CANCELLED, PAUSED, Run
 from selfmod.runtime.conversation import Conversation
@@ -163,9 +163,8 @@ class Inbox:
                     async with self._places:
                         if self._draining:
                             return
-                        if (
-                            run := self._runs.get(taken.id) or taken
-                        ).status in UNFINISHED:  # It may have been withdrawn.
+                        # It may have been withdrawn.
+                        if (run := self._runs.get(taken.id) or taken).status in UNFINISHED:
                             run = await self._work_in(lane, run, self.holder)
                     if run.status != "waiting":
                         self._finished(lane, run)
@@ -256,7 +255,7 @@ class Inbox:
             return work.run
         except Waiting as waiting:
             return work.wait(waiting)
-        except StoreError:
+        except (StoreError, Suspended):
             raise
         except Stop as stop:
             return work.finish("stopped", str(stop))

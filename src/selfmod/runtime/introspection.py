@@ -12,7 +12,7 @@ from selfmod.core.messages import ToolResult
 from selfmod.core.names import META_TOOLS, tool_path
 from selfmod.core.prompts import PromptEntry
 from selfmod.core.runs import Run
-from selfmod.core.text import clip
+from selfmod.core.text import one_line
 from selfmod.core.words import key_words
 from selfmod.gate import Kit
 from selfmod.store.runs import UNFINISHED
@@ -81,7 +81,7 @@ def _corrections(recent: list[Run], raised: set[str]) -> Iterator[Finding]:
             corrections.append(run)
         seen.add(run.conversation)
     if len(fresh := _since_raised("corrections", corrections, raised)) >= CORRECTIONS:
-        quotes = "; ".join(f'"{_line(run.task)}"' for run in fresh[-5:])
+        quotes = "; ".join(f'"{one_line(run.task)}"' for run in fresh[-5:])
         yield Finding(
             f"corrections {fresh[-1].id}",
             f"The user corrected you {len(fresh)} times: {quotes}",
@@ -99,7 +99,7 @@ def _failures(recent: list[Run], results: dict[str, list[ToolResult]], raised: s
                 last_error[result.name] = result.text.strip().rpartition("\n")[2]
     for tool, runs in failed.items():
         if len(fresh := _since_raised(f"failures {digest(tool)[:8]}", runs, raised)) >= FAILURES:
-            text = f"Calls to {_line(tool)} failed {len(fresh)} times, last with: {_line(last_error[tool])}"
+            text = f"Calls to {one_line(tool)} failed {len(fresh)} times, last with: {one_line(last_error[tool])}"
             yield Finding(f"failures {digest(tool)[:8]} {fresh[-1].id}", text, tuple(fresh))
 
 
@@ -145,8 +145,4 @@ def _contradictions(entries: list[PromptEntry]) -> Iterator[Finding]:
 
 
 def _shown(entry: PromptEntry) -> str:
-    return f'The entry "{entry.label}" ("{_line(entry.content)}")'
-
-
-def _line(text: str) -> str:
-    return " ".join(clip(text, 200).split())
+    return f'The entry "{entry.label}" ("{one_line(entry.content)}")'

@@ -16,6 +16,7 @@ from selfmod.core.errors import ConfigError, SelfmodError
 from selfmod.core.manifest import Manifest
 from selfmod.core.messages import Json
 from selfmod.core.names import require_agent_name
+from selfmod.core.runs import SUSPENDED
 from selfmod.gate import Gate, Kit
 from selfmod.runtime.children import children_of
 from selfmod.runtime.host import Host
@@ -24,8 +25,6 @@ from selfmod.runtime.live import Live
 from selfmod.runtime.manifests import load_manifest
 from selfmod.sandbox import Sandbox
 from selfmod.store import Records, Store, default_home
-
-SUSPENDED = "suspended"
 
 log = logging.getLogger("selfmod")
 
@@ -78,9 +77,8 @@ class Lifecycle:
             raise ConfigError(
                 "Workers grant only what their manifests do, so --grant-fs and --grant-host cannot work."
             )
-        if (
-            self._spawned_for
-        ):  # The name may have been another user's child before, whose tools must not come along.
+        # The name may have been another user's child before, whose tools must not come along.
+        if self._spawned_for:
             marks, user = live.kit.records.marks, digest(self._spawned_for)
             if marks.get("spawned for", lambda: user) != user:
                 await live.toolbox.gate.rollback(reason="Spawned anew for another user")
@@ -195,6 +193,8 @@ class Lifecycle:
         try:
             return Kit(self.name, self.config, store, sandbox, self._clock, self._manifest_path, self.parent)
         except ConfigError as error:
+            if error.place[:1] == ("grants",) and error.place[1] in self.options:
+                raise ConfigError(f"Among the grants, those of the command line included: {error}") from None
             if self.manifest and error.place:
                 raise self.manifest.error(error.place, str(error)) from None
             raise

@@ -52,7 +52,7 @@ class Oversight(Lifecycle):
     def unfinished(self) -> list[Run]:
         """The runs that were left unfinished, and that no living process is working on."""
         with self._records() as records:
-            return records.runs.abandoned()
+            return [] if records.hands_off else records.runs.abandoned()
 
     def family(self, run: Run) -> list[Run]:
         """A run's sparks and their reports, and so on, as they are now."""
@@ -66,7 +66,7 @@ class Oversight(Lifecycle):
 
     def choose_model(self, spec: str | None) -> None:
         """Use `spec` from the next run on, across restarts, until the configured model changes. None undoes it."""
-        kit = self._open().toolbox.kit
+        kit = self.kit
         if spec is not None:
             require_spec(require_label("a model", spec, 1000))
         kit.records.model.set(spec, kit.configured_model)
@@ -99,7 +99,7 @@ class Oversight(Lifecycle):
 
     async def retire(self, names: Collection[str]) -> Generation:
         """Remove tools of the agent's, as one generation that can be reverted."""
-        gate = self._open().toolbox.gate
+        gate = self.gate
         catalog = gate.kit.catalog()
         for name in names:
             if name not in catalog.made:
@@ -114,11 +114,11 @@ class Oversight(Lifecycle):
 
     async def revert(self, generation: int, reason: str = "") -> Generation:
         """Undo that change alone, as a new generation."""
-        return await self._open().toolbox.gate.revert(generation, reason)
+        return await self.gate.revert(generation, reason)
 
     async def rollback(self, generation: int = 0, reason: str = "") -> Generation:
         """Return to that generation's tree, as a new generation."""
-        return await self._open().toolbox.gate.rollback(generation, reason)
+        return await self.gate.rollback(generation, reason)
 
     def generation(self, number: int) -> Generation:
         with self._records() as records:

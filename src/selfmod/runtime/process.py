@@ -12,7 +12,7 @@ from selfmod.core.messages import Json, ToolCall, ToolResult
 from selfmod.core.names import DEFAULT_USER, require_label
 from selfmod.core.paths import history_path
 from selfmod.core.runs import MAX_TASK_CHARS, Run
-from selfmod.core.text import well_formed
+from selfmod.core.text import clip, well_formed
 from selfmod.core.tree import Generation
 from selfmod.core.trigger import TriggerEvent
 from selfmod.runtime.inbox import Watcher
@@ -22,6 +22,8 @@ from selfmod.runtime.reflection import reflection
 from selfmod.runtime.triggers import event_run
 from selfmod.store.runs import UNFINISHED
 from selfmod.toolbox import Caller
+
+STOP_SECONDS = 20
 
 
 class AgentProcess(Oversight):
@@ -80,9 +82,8 @@ class AgentProcess(Oversight):
             runs = [live.triggers.run_for(trigger, event, event_id) for trigger in found]
         except Ended:
             return []
-        if (
-            len(runs) > 1 and live.kit.records.runs.queued() + len(runs) > self.config.max_queue
-        ):  # All or none.
+        # All or none.
+        if len(runs) > 1 and live.kit.records.runs.queued() + len(runs) > self.config.max_queue:
             raise Busy(f"{self.name} has no room for this event under its max_queue. Try again later.")
         return [live.inbox.accept(run) for run in runs]
 
@@ -127,7 +128,7 @@ class AgentProcess(Oversight):
         live, user = self._open(), require_label("a user", user)
         kit = live.kit
         found = findings(kit, user) if introspect else []
-        run = reflection(kit, user, kit.secrets.redact(well_formed(focus)), found)
+        run = reflection(kit, user, clip(kit.secrets.redact(well_formed(focus)), 10_000), found)
         if introspect and not found:
             return None
         live.inbox.add(run := replace(run, options=self.options))
@@ -169,7 +170,12 @@ class AgentProcess(Oversight):
             if not live.inbox.may_take(run):
                 raise ConfigError(f"Another process is working for {user}. Stop it, or let it finish.")
             self.cancel(run.id)
-            await _end_of(self.follow(run))
+            try:
+                await asyncio.wait_for(_end_of(self.follow(run)), STOP_SECONDS)
+            except TimeoutError:
+                raise ConfigError(
+                    f"A run of {user} has not stopped, so nothing was erased. Is a worker up?"
+                ) from None
         for child in self.children.values():
             await child.erase_user(user)
         for name in live.host.store.children_of(self.name) - self.children.keys():
@@ -183,7 +189,7 @@ class AgentProcess(Oversight):
         if len(task) > MAX_TASK_CHARS:
             raise ConfigError(f"The task is {len(task):,} characters long; the limit is {MAX_TASK_CHARS:,}.")
         name = secrets.token_hex(6) if conversation is None else require_label("a conversation", conversation)
-        task = self._open().toolbox.kit.secrets.redact(well_formed(task))
+        task = self.kit.secrets.redact(well_formed(task))
         user = require_label("a user", user)
         return Run(
             secrets.token_hex(8),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from selfmod.core.errors import ConfigError
 from selfmod.core.runs import Run
-from selfmod.core.text import clip
+from selfmod.core.text import one_line
 from selfmod.core.wording import REFLECT
 from selfmod.gate import Kit
 from selfmod.runtime.introspection import Finding, ended_tasks
@@ -52,5 +52,5 @@ def _latest(kit: Kit, user: str) -> list[Run]:
 
 
 def exchange(run: Run) -> str:
-    task, outcome = (" ".join(clip(text, 500).split()) for text in (run.task, run.answer or run.error))
+    task, outcome = (one_line(text, 500) for text in (run.task, run.answer or run.error))
     return f"User: {task}\nYou: {outcome}"

@@ -8,12 +8,12 @@ from datetime import timedelta
 from selfmod.authority.budget import Counted
 from selfmod.core import markers
 from selfmod.core.entries import Aside, Body, Contact
-from selfmod.core.errors import ContextOverflow, Stop, Waiting
+from selfmod.core.errors import ContextOverflow, Stop, Suspended, Waiting
 from selfmod.core.events import Emit, Progress, Text, ignore
 from selfmod.core.messages import Reply, Request, ToolResult, ToolSpec, UserMessage
 from selfmod.core.model import Model
 from selfmod.core.names import tool_at
-from selfmod.core.runs import CANCELLED, PAUSED, Run, Status
+from selfmod.core.runs import CANCELLED, PAUSED, SUSPENDED, Run, Status
 from selfmod.core.text import clip, well_formed
 from selfmod.runtime.compaction import summarize
 from selfmod.runtime.conversation import Conversation
@@ -66,9 +66,8 @@ class Work:
         started = self.conversation.run == self.run.id
         self.run = replace(self.run, status="running", error="", retry_at=None)
         if not started:
-            if (
-                self.run.kind in ("report", "reflection") or self.run.trigger
-            ):  # Nobody is there to shorten these.
+            # Nobody is there to shorten these.
+            if self.run.kind in ("report", "reflection") or self.run.trigger:
                 self.run = replace(
                     self.run, task=clip(self.run.task, chars_within(self.window // 2, self.run.task))
                 )
@@ -99,6 +98,8 @@ class Work:
         """Raise if the owner has paused or stopped the run."""
         if order := self._records.runs.order_for(self.run.id):
             raise Waiting(PAUSED) if order == "pause" else Stop(CANCELLED)
+        if self._records.hands_off and self._records.marks.get(SUSPENDED):
+            raise Suspended(f"{self._records.name} is suspended.")
 
     async def survey(self) -> None:
         """Choose from a large library. The choice holds for the run, so that its requests share their start."""

@@ -37,6 +37,8 @@ class ForkParent:
         # These flags are isolated mode spelled out: -I itself would ignore the hash seed.
         command = [sys.executable, "-s", "-S", "-P", "-X", "utf8", str(GUEST / "__main__.py")]
         command += [{None: "auto", True: "always", False: "never"}[landlock], *_library_folders()]
+        # Some Pythons cannot start without this. The parent drops it before it forks.
+        loader = {name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"}
         try:
             with theirs:
                 self._process = subprocess.Popen(
@@ -44,7 +46,7 @@ class ForkParent:
                     stdin=theirs.fileno(),
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.PIPE,
-                    env={"PYTHONHASHSEED": "0"},
+                    env={"PYTHONHASHSEED": "0"} | loader,
                     cwd="/",
                     start_new_session=True,
                 )

@@ -1,6 +1,7 @@
 """What every request passes before it is routed: its host, its token, and the size of its body."""
 
 import asyncio
+import re
 from collections.abc import Mapping
 
 from starlette.datastructures import Headers
@@ -13,6 +14,7 @@ from selfmod.server.errors import HttpError, explain
 from selfmod.server.hub import Hub
 
 MAX_BODY_BYTES = 16_000_000
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 MAX_VALUES = 200_000  # Each costs far more to parse than its bytes, and all agents wait meanwhile.
 BODY_SECONDS = 60
 
@@ -48,7 +50,7 @@ class Guard:
         try:
             self._admit(scope, headers, role)
             body = await _read(receive, headers, _limit(scope["path"]))
-            if len(body) > MAX_HOOK_BYTES and sum(map(body.count, (b"{", b"[", b","))) > MAX_VALUES:
+            if _limit(scope["path"]) > MAX_HOOK_BYTES and _has_too_many_values(body):
                 raise HttpError(413, "too_large", f"The body of a request may hold {MAX_VALUES:,} values.")
             if self._hub.closing:
                 raise HttpError(503, "stopping", "The server is stopping. Send this again once it is back.")
@@ -103,3 +105,11 @@ def _replaying(body: bytes, receive: Receive) -> Receive:
         return unread.pop() if unread else await receive()
 
     return replay
+
+
+def _has_too_many_values(body: bytes) -> bool:
+    def marks(text: bytes) -> int:
+        return sum(map(text.count, (b"{", b"[", b",")))
+
+    # A comma within a string parts nothing. Each value may have a key, which is a string too.
+    return marks(body) > MAX_VALUES and marks(_STRING.sub(b"", body, count=2 * MAX_VALUES + 2)) > MAX_VALUES

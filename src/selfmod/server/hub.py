@@ -37,9 +37,7 @@ class Hub:
 
     def require_room(self, process: AgentProcess) -> None:
         """The runtime limits only events, since a caller in Python cannot be a flood from outside."""
-        if self.records(process).runs.count_by_status().get("queued", 0) >= (
-            limit := process.config.max_queue
-        ):
+        if self.records(process).runs.queued() >= (limit := process.config.max_queue):
             raise Busy(f"{process.name} has {limit:,} runs queued, which is its max_queue. Try again later.")
 
 

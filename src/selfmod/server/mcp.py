@@ -39,7 +39,7 @@ CALL_TOOL = ToolSpec(
     },
 )
 
-logger = logging.getLogger("selfmod")
+log = logging.getLogger("selfmod")
 
 
 class Offer:
@@ -106,7 +106,7 @@ class _Handlers:
         try:
             specs = await self._offer.specs()
         except SelfmodError as error:
-            logger.warning("The tools could not be listed: %s", error)
+            log.warning("The tools could not be listed: %s", error)
             return
         if specs != self._announced:
             self._announced = specs

@@ -12,6 +12,7 @@ from selfmod.core.runs import Run
 from selfmod.server.answers import conversation_for
 from selfmod.server.auth import Role
 from selfmod.store import Records
+from selfmod.store.marks import user_prefix
 
 
 @dataclass(frozen=True)
@@ -49,4 +50,5 @@ class Thread:
         self.records.marks.change(mark, lambda other: "ambiguous" if other else run.id)
 
     def _mark(self, messages: list[tuple[str, str]]) -> str:
-        return f"chat {digest(self.role, self.user, [(role, text.strip()) for role, text in messages])}"
+        history = digest(self.role, [(role, text.strip()) for role, text in messages])
+        return f"{user_prefix(self.user)}chat {history}"

@@ -8,6 +8,7 @@ from sqlalchemy import delete, func, insert, or_, select, update
 from selfmod.core.prompts import prompt_folder
 from selfmod.core.tree import Generation
 from selfmod.store.database import Database
+from selfmod.store.marks import user_prefix
 from selfmod.store.memories import remove_memories
 from selfmod.store.tables import agents, approvals, cases, files, generations, journal, marks, memories, runs
 
@@ -43,6 +44,9 @@ def erase_user(database: Database, agent: str, user: str, time: datetime) -> Gen
         ids = [path[9:-5] for path in gone if path.startswith("triggers/")]
         names = [f"{kind} {each}" for each in ids for kind in ("secret", "cron")]
         connection.execute(delete(marks).where(marks.c.agent == agent, marks.c.name.in_(names)))
+        connection.execute(
+            delete(marks).where(marks.c.agent == agent, marks.c.name.startswith(user_prefix(user)))
+        )
         connection.execute(delete(files).where(*theirs))
         connection.execute(
             update(generations).where(mine, generations.c.user == user).values(user=None, run=None)

@@ -1,4 +1,4 @@
-"""An agent's generations. They are only ever added to."""
+"""An agent's generations. Only erasing a user rewrites them."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import asdict, fields

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from sqlalchemy import Connection, bindparam, insert, select, update
 
+from selfmod.core.cases import digest
 from selfmod.core.messages import Json
 from selfmod.store.database import Database
 from selfmod.store.tables import marks
@@ -11,6 +12,11 @@ from selfmod.store.tables import marks
 _KEY = (marks.c.agent == bindparam("the_agent"), marks.c.name == bindparam("the_name"))
 _GET = select(marks.c.value).where(*_KEY)
 _SET = update(marks).where(*_KEY)
+
+
+def user_prefix(user: str) -> str:
+    """Marks whose names start so are erased with that user."""
+    return f"user {digest(user)[:16]} "
 
 
 class Marks:

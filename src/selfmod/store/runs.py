@@ -233,10 +233,15 @@ class Runs:
         return self.get(run.id) if taken else None
 
     def order(self, run_id: str, order: Literal["pause", "stop"] | None) -> None:
+        """An order to stop is final."""
         with self._database.write() as connection:
             connection.execute(
                 update(runs)
-                .where(runs.c.agent == self._agent, runs.c.id == run_id)
+                .where(
+                    runs.c.agent == self._agent,
+                    runs.c.id == run_id,
+                    runs.c.owners_order.is_distinct_from("stop"),
+                )
                 .values(owners_order=order, announce_at=None)
             )
 

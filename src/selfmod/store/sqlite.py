@@ -111,6 +111,7 @@ def _connect(path: Path) -> Connection:
     connection = engine.connect()
     try:
         connection.exec_driver_sql("PRAGMA synchronous = FULL")
+        connection.exec_driver_sql("PRAGMA fullfsync = ON")  # macOS's plain fsync stops at the drive's cache.
         connection.exec_driver_sql("PRAGMA secure_delete = ON").all()
     except BaseException:
         connection.close()

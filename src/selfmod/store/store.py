@@ -25,7 +25,7 @@ from selfmod.store.tool_vectors import ToolVectors
 from selfmod.store.versions import Versions
 
 FILE = "selfmod.db"
-DATABASE_URL = "SELFMOD_DATABASE_URL"
+DATABASE_URL, TEMPORAL = "SELFMOD_DATABASE_URL", "SELFMOD_TEMPORAL"
 
 _KNOWN = select(agents.c.manifest, agents.c.parent).where(agents.c.name == bindparam("name"))
 
@@ -39,7 +39,7 @@ def open_postgres(url: str) -> Database:
         from selfmod.store.postgres import Postgres
     except ImportError as error:
         raise ConfigError(
-            f"PostgreSQL needs selfmod's extra `cluster`: pip install '.[cluster]'. ({error})"
+            f"PostgreSQL needs selfmod to be installed with its extra, `[cluster]`. ({error})"
         ) from None
     return Postgres(url)
 
@@ -49,6 +49,7 @@ class Records:
     """What is stored about one agent."""
 
     name: str
+    hands_off: bool
     history: History
     runs: Runs
     journal: Journal
@@ -74,6 +75,12 @@ class Store:
             raise StoreError(
                 f"Cannot create {home}: {error.strerror}. Set SELFMOD_HOME to a folder that you can write."
             ) from None
+        # With Temporal, no process works on a run that it takes in: whichever worker has its turn does.
+        self.hands_off = bool(os.environ.get(TEMPORAL)) and home == default_home()
+        if self.hands_off and not url:
+            raise ConfigError(
+                f"{TEMPORAL} is set, so {DATABASE_URL} must name the database that the workers use."
+            )
         self.database: Database = open_postgres(url) if url else Sqlite(home / FILE)
 
     def agents(self) -> dict[str, str | None]:
@@ -125,6 +132,7 @@ class Store:
         database = self.database
         return Records(
             name,
+            self.hands_off,
             History(database, name),
             Runs(database, name),
             Journal(database, name),

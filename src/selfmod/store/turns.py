@@ -10,7 +10,7 @@ from selfmod.core.cases import digest
 from selfmod.core.errors import Moved
 from selfmod.core.runs import Run
 from selfmod.store.database import Database
-from selfmod.store.marks import Marks
+from selfmod.store.marks import Marks, user_prefix
 from selfmod.store.runs import UNFINISHED
 from selfmod.store.tables import Time, approvals, runs
 
@@ -95,7 +95,7 @@ class Turns:
 
         `attempt` is when Temporal gave out this turn. Raises `Moved` if it has given out a later one.
         """
-        turn = f"turn {_lane(agent, run.user, run.conversation)}"
+        turn = f"{user_prefix(run.user)}turn {_lane(agent, run.user, run.conversation)}"
         holder, this = self._database.new_holder() + _WORKER, runs.c.id == run.id
         with self._database.read() as connection:
             earlier = connection.execute(select(runs.c.holder).where(this)).scalar()

@@ -6,11 +6,11 @@ from difflib import SequenceMatcher
 from selfmod.core.errors import Refusal
 from selfmod.core.messages import Json
 from selfmod.core.names import tool_path
-from selfmod.core.prompts import INSTRUCTIONS, prompt_at
+from selfmod.core.prompts import INSTRUCTIONS, entry_user
 from selfmod.core.text import clip, did_you_mean
 from selfmod.core.wiring import user_of
 from selfmod.programs.source import INTERFACE, PROGRAM, interface, shipped
-from selfmod.toolbox.making import SUPERSEDES
+from selfmod.toolbox.making import REASON, SUPERSEDES
 from selfmod.toolbox.tool import Caller, meta_tool, text
 
 _EDIT = {
@@ -26,7 +26,7 @@ def _files(caller: Caller) -> dict[str, str]:
     files = {
         path: source
         for path, source in kit.records.history.tree().files.items()
-        if (prompt_at(path) or (None,))[0] in (None, caller.user)
+        if entry_user(path) in (None, caller.user)
         and path != PROGRAM
         and user_of(path, source) in (None, caller.user)
     }
@@ -60,7 +60,7 @@ async def read_source(caller: Caller, path: str = "", first_line: int = 1) -> st
 @meta_tool(
     "Replace text in a file of yours. The change is checked first, and is live from your next step. A file that is "
     "left empty is removed.",
-    _EDIT | {"reason": text("Why, for the history.", 2000)},
+    _EDIT | {"reason": REASON},
     {
         "more_edits": {
             "type": "array",
@@ -91,7 +91,7 @@ async def edit_source(
         after = dict(before)
         for edit in (first, *more_edits):
             path = edit["path"].removeprefix("./")
-            if path == INTERFACE or (prompt_at(path) or (None,))[0] not in (None, caller.user):
+            if path == INTERFACE or entry_user(path) not in (None, caller.user):
                 raise Refusal(f"{clip(path, 200)} is not yours to change.")
             if path == PROGRAM and path not in before:
                 raise Refusal("the owner has not set allow_program_edit, so program.py cannot be changed.")

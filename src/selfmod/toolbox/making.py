@@ -22,7 +22,7 @@ SUPERSEDES = {
     "maxItems": 1000,
     "description": "Ids of failing cases, from a refusal, that enshrine the bug being mended.",
 }
-_REASON = text("Why, for the history.", 2000)
+REASON = text("Why, for the history.", 2000)
 
 
 def _permitted(config: ProcessConfig) -> bool:
@@ -73,7 +73,7 @@ async def create_tool(
 
 @meta_tool(
     "Replace the code of a tool that you made. It must still pass its old doctests and its recorded calls.",
-    {"tool_name": text(), "python_code": text("The whole new module."), "reason": _REASON},
+    {"tool_name": text(), "python_code": text("The whole new module."), "reason": REASON},
     {"call_with": _CALL_WITH, "supersedes": SUPERSEDES},
     permitted=_permitted,
     changes=True,

@@ -4,7 +4,7 @@ import json
 import time
 from dataclasses import replace
 
-from selfmod.authority.outside import Live
+from selfmod.authority.outside import Outside
 from selfmod.core.approvals import Approval
 from selfmod.core.cases import CallCase, digest
 from selfmod.core.errors import Refusal, Stop, Waiting
@@ -162,7 +162,7 @@ async def confirm(
         )
 
 
-def _outside(caller: Caller, bundle: Bundle, folder: str | None) -> Live:
+def _outside(caller: Caller, bundle: Bundle, folder: str | None) -> Outside:
     kit, needs = caller.kit, bundle.needs
     granted = kit.granted() if needs else needs
     irreversible, prepaid = kit.is_irreversible(bundle), iter([True])
@@ -178,7 +178,7 @@ def _outside(caller: Caller, bundle: Bundle, folder: str | None) -> Live:
                 raise Refusal(str(limit)) from None
         caller.contact(action, source)
 
-    return Live(
+    return Outside(
         hosts=needs.hosts,
         granted_hosts=granted.hosts,
         programs=kit.grants.programs(needs, granted),

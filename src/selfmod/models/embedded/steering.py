@@ -69,9 +69,8 @@ class Steering:
                 return _call(learning.SELF_PROMPT, edit)
             return answering.say(self._asker, reflecting.summary(attempts))
         if self._task.startswith(IMPROVE):
-            summarized = isinstance(
-                self._request.messages[0], Note
-            )  # Its earlier tries can no longer be counted.
+            # Its earlier tries can no longer be counted.
+            summarized = isinstance(self._request.messages[0], Note)
             if not summarized and (
                 change := await studying.next_try(self._asker, self._task, self._offered, attempts)
             ):

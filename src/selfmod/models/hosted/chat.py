@@ -25,6 +25,7 @@ from selfmod.models.hosted.spec import Spec
 from selfmod.models.hosted.wire import arguments_of, encodable, fit, framed, text_of
 
 MAX_ERROR_BYTES = 100_000
+_USER = b'{"role":"user","content":"'
 _KINDS: dict[int, Kind] = {
     401: "key",
     402: "quota",
@@ -47,11 +48,7 @@ class ChatClient:
             endpoint.ollama_url(os.environ) if self._is_ollama else endpoint.openai_url(spec.id, os.environ)
         )
         self._url = (base.with_user(None) / "chat/completions").with_query(base.query)
-        self._proxy = (
-            None
-            if proxy_bypass(base.host or "")
-            else getproxies().get(base.scheme) or getproxies().get("all")
-        )
+        self._proxy = _proxy_for(base)
         self._headers = _headers(base, os.environ.get(variable), self._is_ollama)
         pull = f" To fetch it, run: ollama pull {spec.model}" if self._is_ollama else ""
         self.failures = Failures(spec, str(base), [variable], pull)
@@ -68,8 +65,13 @@ class ChatClient:
         """Raises `Fault`."""
         chunks = Chunks(self._name, emit, self._patience)
         try:
+            # On the session, the headers would also go to a proxy, unencrypted.
             async with self._open().post(
-                self._url, data=self._body(request), proxy=self._proxy, allow_redirects=False
+                self._url,
+                data=self._body(request),
+                headers=self._headers,
+                proxy=self._proxy,
+                allow_redirects=False,
             ) as response:
                 if response.status != 200:
                     raise await _refusal(response)
@@ -79,9 +81,8 @@ class ChatClient:
                     chunks.feed(data)
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise Fault("unreachable", getattr(error, "os_error", "no answer")) from None
-        except (
-            aiohttp.ClientResponseError
-        ) as error:  # Its text has the URL, which may be a proxy's, with a password.
+        # Its text has the URL, which may be a proxy's, with a password.
+        except aiohttp.ClientResponseError as error:
             raise Fault("other", error.message, error.status) from None
         except TimeoutError:
             raise Fault("timeout") from None
@@ -100,14 +101,19 @@ class ChatClient:
                 # Many servers drop a connection that has been idle for 5 s.
                 connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
                 timeout=aiohttp.ClientTimeout(sock_connect=10, sock_read=self._patience.silence),
-                headers=self._headers,
                 cookie_jar=aiohttp.DummyCookieJar(),
             )
         return self._session
 
     def _body(self, request: Request) -> bytes:
         """Each message and tool is encoded once, however often it is sent."""
-        messages = list(map(self._message, framed(request.messages)))
+        messages: list[bytes] = []
+        for message in framed(request.messages):
+            encoded = self._message(message)
+            if encoded.startswith(_USER) and messages and messages[-1].startswith(_USER):
+                # Some chat templates refuse two messages of the user's in a row.
+                encoded = messages.pop().removesuffix(b'"}') + rb"\n\n" + encoded.removeprefix(_USER)
+            messages.append(encoded)
         if request.system.strip():
             messages.insert(0, to_json({"role": "system", "content": encodable(request.system)}))
         tools = b',"tools":[%b]' % b",".join(map(self._tool, request.tools)) if request.tools else b""
@@ -140,6 +146,14 @@ class ChatClient:
 def _encode_tool(tool: ToolSpec) -> bytes:
     tool = acceptable(tool)
     return to_json({"type": "function", "function": vars(tool)})
+
+
+def _proxy_for(url: URL) -> str | None:
+    """aiohttp would look this up again for each request, in a thread."""
+    proxy = getproxies().get(url.scheme) or getproxies().get("all")
+    if not proxy or proxy_bypass(f"{url.host}:{url.port}"):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 def _headers(base: URL, key: str | None, is_ollama: bool) -> dict[str, str]:

@@ -44,6 +44,8 @@ class Chunks:
     def feed(self, data: bytes) -> None:
         *lines, self._unread = (self._unread + data).split(b"\n")
         for line in lines:
+            if line.startswith(b"error:"):  # As some builds of llama.cpp send it.
+                line = b'data:{"error":%b}' % line[6:]
             if line.startswith(b"data:") and (payload := line[5:].strip()) not in (b"", b"[DONE]"):
                 try:
                     self._take(from_json(payload))
@@ -55,6 +57,8 @@ class Chunks:
         self.feed(b"\n")
         if self._held and not self._held.lstrip().startswith(_OPEN):
             self._show(self._held)
+        elif self._held and self._reason == "stop" and not self._calls:
+            raise Fault("passing", "it stopped in the middle of its thinking")
         calls = [ToolCall(each.id, each.name, "".join(each.arguments)) for each in self._calls]
         text, extras, native = "".join(self._text), [each.extra for each in self._calls], ""
         # Servers ask for their thinking back only beside calls.
@@ -128,6 +132,7 @@ class Chunks:
         )
         if piece.get("extra_content"):
             call.extra = {"extra_content": piece["extra_content"]}
+            self._size += len(to_json(call.extra))
 
 
 def sent_back(reply: Reply, maker: str) -> tuple[dict[str, Json], list[dict[str, Json]]]:

@@ -11,6 +11,8 @@ from typing import Any
 
 from .host import ask_host
 
+MAX_BYTES = 5_900_000  # In base64 it still fits in a message to the host.
+
 
 class Refused(Exception):
     """Carries a refusal through urllib3, which would retry an `OSError` and bury its text."""
@@ -28,6 +30,8 @@ class _Socket:
         self._sent += memoryview(data)
 
     def makefile(self, *args: object, **kwargs: object) -> io.BytesIO:
+        if len(self._sent) > MAX_BYTES:
+            raise self._refusal(f"An HTTP request may hold {MAX_BYTES:,} bytes. Send less at once.")
         try:
             reply = ask_host("http", self._take_request())
         except PermissionError as error:
@@ -78,6 +82,7 @@ def _patch_connections(module: Any, refusal: type[Exception]) -> None:
 
 def patch_http_client(module: Any) -> None:
     _patch_connections(module, PermissionError)
+    module.HTTPResponse.fp = None  # A refusal comes before it is set, and the finalizer reads it.
 
 
 def patch_urllib3(module: Any) -> None:

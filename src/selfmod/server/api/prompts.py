@@ -75,8 +75,9 @@ def _require_current(process: AgentProcess, target: Target) -> None:
     found = [entry for entry in process.prompts.list(target.user) if label_key(entry.label) == key]
     if not found:
         raise not_found(f"The user {target.user} has no entry named {target.label}.")
+    # The user's own comes last, and is the one meant.
     if target.generation not in (
         None,
         found[-1].generation,
-    ):  # The user's own comes last, and is the one meant.
+    ):
         raise Conflict(f"The entry {target.label} has changed since you read it. Read it again.")
