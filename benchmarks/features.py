@@ -29,6 +29,7 @@ from tests.support.served import HOOK, Served, signed, write_manifest
 Actions = dict[str, Callable[[int], Any]]
 """Each gets a number that it has not had before."""
 
+OTHER_APIS = {"task on OpenAI's Responses": SPECS["responses"], "task on Anthropic": SPECS["anthropic"]}
 _numbers = count(10**6)
 
 
@@ -89,6 +90,9 @@ async def python(bench: Bench) -> None:
                 "queue an event": lambda n: agent.inject(TriggerEvent("e", "manual", "Hello")),
             }
         )
+        for name, spec in OTHER_APIS.items():
+            agent.choose_model(spec)
+            await bench.time({name: lambda n: agent.ask("Hello")})
 
 
 async def cli(bench: Bench) -> None:
@@ -108,6 +112,7 @@ async def cli(bench: Bench) -> None:
         "export": lambda n: ["export", bench.folder / f"out{n}"],
         "eval, 20 tasks": lambda n: ["eval", bench.folder / "tasks.csv"],
         "queue an event": lambda n: ["send", "Hello"],
+        **{name: lambda n, spec=spec: ["run", "Hello", "--model", spec] for name, spec in OTHER_APIS.items()},
     }
     await bench.time(
         {name: lambda n, c=c: selfmod(*c(n), "-a", "big") for name, c in commands.items()}, repeats=1

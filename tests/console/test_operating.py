@@ -4,7 +4,9 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.console.browsing import go, press
-from tests.support.provider import Turn
+from tests.support.agents import selfmod
+from tests.support.doubling import DOUBLE, as_jsonl, doubling
+from tests.support.provider import Provider, Turn
 from tests.support.served import wait_for
 
 pytestmark = pytest.mark.slow
@@ -111,3 +113,24 @@ def test_the_theme_is_switched_and_kept(console):
     expect(page.locator("body")).not_to_have_css("color", light)
     press(page, "Switch theme")
     expect(page.locator("body")).to_have_css("color", light)
+
+
+def test_a_generation_from_improve_shows_its_scores(console, tmp_path):
+    def turn(seen):
+        role, text = seen.messages[-1]
+        if role == "tool" or "double" in seen.tools:
+            return text if role == "tool" else Turn(calls=[("double", {"n": int(text[7:-1])})])
+        return (
+            Turn(calls=[("create_tool", {"python_code": DOUBLE})])
+            if "create_tool" in seen.tools
+            else "No idea."
+        )
+
+    with Provider(turn) as provider:
+        tasks = as_jsonl(tmp_path / "t.jsonl", doubling())
+        done = selfmod(
+            "improve", tasks, "-a", console.manifest, "--out", tmp_path / "report", env=provider.env
+        )
+    assert (done.returncode, "Test after: 6 of 6" in done.stdout) == (0, True), done.stderr
+    console.open("#/analyst/history")
+    expect(console.page.get_by_text("right on 0 → 6 of 6 unseen tasks")).to_be_visible()
