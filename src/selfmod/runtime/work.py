@@ -220,7 +220,8 @@ class Work:
         # The report is stored first, so that no crash can lose it.
         if self.run.kind == "spark" and status != "waiting" and (report := report_of(self.kit, self.run)):
             self._services.launch(report)
-        self._records.runs.save(self.run)
+        # Nobody waits for an event's answer, so a power cut may as well have its last steps taken again.
+        self._records.runs.save(self.run, flush=not (self.run.trigger and status == "done"))
         return self.run
 
     def _model(self, name: str) -> Model:

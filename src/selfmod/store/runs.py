@@ -188,8 +188,8 @@ class Runs:
                 ).scalars()
             )
 
-    def save(self, run: Run) -> None:
-        with self._database.write() as connection:
+    def save(self, run: Run, flush: bool = True) -> None:
+        with self._database.write(flush=flush) as connection:
             save_run(connection, run)
 
     def get(self, run_id: str) -> Run | None:

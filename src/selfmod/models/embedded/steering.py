@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from selfmod.core.messages import Json, Note, Request, ToolCall, ToolSpec, UserMessage
+from selfmod.core.names import META_TOOLS
 from selfmod.core.wording import COPY_OF, IMPROVE, REFLECT
 from selfmod.models.embedded import (
     answering,
@@ -116,6 +117,8 @@ class Steering:
         candidates = [tool for tool in self._callable if matching.is_eligible(self._task, tool)]
         if kind == prompts.COMPUTE:
             candidates = [tool for tool in candidates if matching.is_named(self._task, tool)]
+        elif kind == prompts.TALK and all(tool.name in META_TOOLS for tool in candidates):
+            candidates = []  # To ask would cost seconds, and none of these serves small talk.
         # Shared words are better evidence than this model's choice, which only settles the rest.
         favourite = matching.clear_favourite(self._task, candidates) if kind != prompts.TALK else None
         if tool := favourite or await calling.pick(self._asker, self._task, candidates):
