@@ -134,6 +134,10 @@ def _about(tool: ToolSpec) -> set[str]:
     return set(keywords(f"{tool.name} {tool.description}"))
 
 
+def shares_a_word(task: str, tool: ToolSpec) -> bool:
+    return not _about(tool).isdisjoint(keywords(task))
+
+
 def most_relevant(task: str, tools: Sequence[ToolSpec], limit: int) -> list[ToolSpec]:
     """The tools that share most words with the task, in their own order so that the prompt stays cached."""
     words = set(keywords(task))

@@ -117,8 +117,10 @@ class Steering:
         candidates = [tool for tool in self._callable if matching.is_eligible(self._task, tool)]
         if kind == prompts.COMPUTE:
             candidates = [tool for tool in candidates if matching.is_named(self._task, tool)]
-        elif kind == prompts.TALK and all(tool.name in META_TOOLS for tool in candidates):
-            candidates = []  # To ask would cost seconds, and none of these serves small talk.
+        elif kind == prompts.TALK:  # To choose among none costs no time.
+            candidates = [
+                t for t in candidates if t.name not in META_TOOLS or matching.shares_a_word(self._task, t)
+            ]
         # Shared words are better evidence than this model's choice, which only settles the rest.
         favourite = matching.clear_favourite(self._task, candidates) if kind != prompts.TALK else None
         if tool := favourite or await calling.pick(self._asker, self._task, candidates):
