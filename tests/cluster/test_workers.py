@@ -135,7 +135,9 @@ def test_caps_and_budgets_hold_across_workers(fleet):
     fleet.agent("few", instructions="few", concurrency=2)
     fleet.agent("poor", instructions="poor", budget={"max_llm_turns_per_day": 5})
     fleet.agent(
-        "slow", open_mode={"self_prompt_rate_limit": 3, "max_custom_tools": 2}, memory={"max_memories": 4}
+        "slow",
+        open_mode={"self_prompt_rate_limit": 3, "max_custom_tools": 2},
+        memory={"max_memories": 4, "recall": 0},
     )
     served = fleet.server()
     for n in range(9):
@@ -260,7 +262,7 @@ def test_no_event_is_dropped_while_a_service_is_down(fleet, postgres, temporal):
     finally:
         postgres.start()
         temporal.start()
-    assert deliver("after") == 202
+    wait_for(lambda: deliver("after") == 202, 5)  # After a failure, a server waits a moment to connect again.
     fleet.settle()
     assert (fleet.query("SELECT status FROM runs"), worker.poll()) == ([("done",)] * 2, None)
 
