@@ -72,7 +72,7 @@ def test_a_full_disk_gives_503_and_work_goes_on_when_there_is_room(tmp_path, hom
         wait_for(lambda: not served.client.get("/api/agents/a").json()["unfinished_count"])
     acknowledged = [reply.json()["id"] for reply in replies if reply.status_code == 202]
     with Store(home) as store:
-        store.verify()
+        store.database.verify()
         events = [run for run in store.records("a").runs.newest(100) if run.trigger]
     assert {run.id: run.status for run in events} == dict.fromkeys(acknowledged, "done")
     assert not provider.rejected and "Traceback" not in served.log.read_text()

@@ -60,7 +60,7 @@ class OpenModeConfig(Section):
     allow_process_spawn: bool = False
     allowed_mcp_urls: tuple[Annotated[str, AfterValidator(normalize_url)], ...] = ()
     sandbox_custom_tools: bool = True
-    max_custom_tools: int = Field(default=20, ge=0, le=20_000)
+    max_custom_tools: Count = 20
     max_rebuilds: Count | None = None
     max_instruction_length: int = Field(default=10_000, ge=1, le=200_000)
     allow_self_prompts: bool = True
