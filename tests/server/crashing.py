@@ -126,7 +126,7 @@ def _audit(home: Path, load: Load, site: Site) -> dict[str, int]:
     effects, unknown = Counter(int(request.body) for request in site.requests if request.body), 0
     assert max(effects.values()) == 1, f"An effect happened twice: {effects.most_common(3)}"
     with Store(home) as store:
-        store.verify()
+        store.database.verify()
         records = store.records("a")
         assert records.runs.count_by_status() == {"done": len(load.acknowledged)}, (
             records.runs.count_by_status()
