@@ -53,6 +53,18 @@ class ModelError(SelfmodError):
     """The model gave no reply, after whatever retries were worth making."""
 
 
+class Outage(ModelError):
+    """The model cannot be used for now, whatever it is asked. Unless `certain`, this one request may be the cause."""
+
+    def __init__(self, text: str, certain: bool = True) -> None:
+        super().__init__(text)
+        self.certain = certain
+
+
+class Rejected(ModelError):
+    """The provider refuses what the request holds, and would do so again."""
+
+
 class ContextOverflow(ModelError):
     """The request does not fit in the model's context."""
 

@@ -27,11 +27,15 @@ class ToolCall:
 
 @dataclass(frozen=True)
 class Usage:
-    """What requests cost. `dollars` is zero for a model with no known price."""
+    """What requests cost. The tokens are `estimated` if the provider reported none. If the model is `unpriced`,
+    `dollars` is zero.
+    """
 
     input_tokens: int = 0
     output_tokens: int = 0
     dollars: float = 0.0
+    estimated: bool = False
+    unpriced: bool = False
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ PAUSED = "The run is paused."
 SUSPENDED = "suspended"  # The mark that tells workers so.
 CANCELLED = "The run was cancelled."
 
-RunKind: TypeAlias = Literal["task", "objective", "reflection", "spark", "report"]
+RunKind: TypeAlias = Literal["task", "objective", "reflection", "spark", "report", "guest", "completion"]
 Status: TypeAlias = Literal["queued", "running", "waiting", "done", "stopped", "failed"]
 
 

@@ -110,6 +110,7 @@ class ServerConfig(Section):
     args: tuple[str, ...] = ()
     env: dict[str, SecretStr] = {}
     cwd: Word | None = None
+    shared: bool = False
     trusted: bool = False
 
     @model_validator(mode="after")

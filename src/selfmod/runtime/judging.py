@@ -7,6 +7,7 @@ from dataclasses import replace
 from selfmod.core.errors import SelfmodError, StoreError
 from selfmod.core.messages import Request, UserMessage
 from selfmod.core.text import clip
+from selfmod.runtime.model_calls import consult
 from selfmod.runtime.reflection import exchange
 from selfmod.runtime.work import Work
 from selfmod.toolbox.mission import mission_mark, mission_state
@@ -38,7 +39,7 @@ async def judge_mission(work: Work) -> None:
     )
     request = Request(JUDGE, [UserMessage(kit.secrets.redact(question + clip(record, work.window)))])
     try:
-        verdict = await work.consult(request, config.eval_model or work.models[0])
+        verdict = await consult(work, request, config.eval_model or work.models[0])
     except StoreError:
         raise
     except SelfmodError as error:

@@ -3,24 +3,19 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from contextlib import aclosing
 from datetime import datetime, timedelta
-from fnmatch import fnmatch
-from pathlib import Path
+from functools import partial
 
 from selfmod.core.cron import fires
 from selfmod.core.errors import Busy, Ended, SelfmodError
 from selfmod.core.messages import Json
-from selfmod.core.paths import user_path
 from selfmod.core.runs import Run
 from selfmod.gate import Kit
-from selfmod.gate.wires import watched_folder
-from selfmod.runtime.folders import changes_in
+from selfmod.runtime.file_watch import watch
 from selfmod.runtime.triggers import Trigger, Triggers
 
 LATE = timedelta(seconds=60)
 RETRY_SECONDS = 5
-MAX_FILES = 200
 
 log = logging.getLogger("selfmod")
 
@@ -52,7 +47,9 @@ class Listeners:
         told = ""
         while True:
             try:
-                return await (self._cron(trigger) if trigger.config.type == "cron" else self._watch(trigger))
+                if trigger.config.type == "cron":
+                    return await self._cron(trigger)
+                return await watch(self._kit, trigger, partial(self._fire, trigger))
             except Ended:
                 return None
             except (SelfmodError, OSError, RuntimeError) as error:
@@ -92,33 +89,10 @@ class Listeners:
         """It may have been rolled back a moment ago."""
         return self._triggers.all().get(trigger.id) == trigger
 
-    async def _watch(self, trigger: Trigger) -> None:
-        kit, config = self._kit, trigger.config
-        given = (kit.base / user_path(config.watch_path or "")).resolve()
-        folder = watched_folder(kit, config) if trigger.author == "agent" else given
-        async with aclosing(changes_in(folder, config.watch_debounce_seconds)) as batches:
-            async for changes in batches:
-                files = [
-                    {"event": event, "path": str(path)}
-                    for event, path in changes
-                    if event in config.watch_events
-                    and _concerns(path, folder, config.watch_patterns)
-                    and not path.is_relative_to(kit.home)
-                ]
-                for start in range(0, len(files), MAX_FILES):
-                    await self._fire(trigger, {"changes": files[start : start + MAX_FILES]})
-
-    async def _fire(self, trigger: Trigger, payload: Json) -> None:
+    async def _fire(self, trigger: Trigger, payload: Json, event_id: str | None = None) -> None:
         while self._is_in_force(trigger):
             try:
-                self._accept(self._triggers.run_for(trigger, payload))
+                self._accept(self._triggers.run_for(trigger, payload, event_id))
                 return
             except Busy:
                 await asyncio.sleep(RETRY_SECONDS)
-
-
-def _concerns(path: Path, folder: Path, patterns: tuple[str, ...]) -> bool:
-    inside = path.is_relative_to(folder) and path.resolve().is_relative_to(folder)
-    return inside and any(
-        fnmatch(path.name, each) or fnmatch(str(path.relative_to(folder)), each) for each in patterns
-    )

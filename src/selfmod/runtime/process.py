@@ -1,27 +1,27 @@
 """`AgentProcess`: one agent, and the ways to set it to work."""
 
 import asyncio
-import json
 import secrets
 from collections.abc import AsyncGenerator, Callable, Mapping
 from dataclasses import replace
+from typing import Literal
 
-from selfmod.core.errors import Busy, ConfigError, Ended, Waiting
+from selfmod.core.errors import Busy, ConfigError, Ended
 from selfmod.core.events import Event, Finished
-from selfmod.core.messages import Json, ToolCall, ToolResult
+from selfmod.core.messages import Json, ToolResult
 from selfmod.core.names import DEFAULT_USER, require_label
 from selfmod.core.paths import history_path
 from selfmod.core.runs import MAX_TASK_CHARS, Run
 from selfmod.core.text import clip, well_formed
 from selfmod.core.tree import Generation
 from selfmod.core.trigger import TriggerEvent
+from selfmod.runtime.direct_calls import call_directly
 from selfmod.runtime.inbox import Watcher
 from selfmod.runtime.introspection import findings
 from selfmod.runtime.oversight import Oversight
 from selfmod.runtime.reflection import reflection
 from selfmod.runtime.triggers import event_run
 from selfmod.store.runs import UNFINISHED
-from selfmod.toolbox import Caller
 
 STOP_SECONDS = 20
 
@@ -34,10 +34,18 @@ class AgentProcess(Oversight):
         return await _end_of(self.stream(text, user=user, conversation=conversation))
 
     def stream(
-        self, text: str, *, user: str = DEFAULT_USER, conversation: str | None = None
+        self,
+        text: str,
+        *,
+        user: str = DEFAULT_USER,
+        conversation: str | None = None,
+        kind: Literal["task", "guest", "completion"] = "task",
     ) -> AsyncGenerator[Event, None]:
-        """The run's events, from `Started` to `Finished`. The run goes on if you stop reading; see `cancel`."""
-        run = self._new_run(text, user, conversation)
+        """The run's events, from `Started` to `Finished`. The run goes on if you stop reading; see `cancel`.
+
+        A `guest` has tools, but leaves nothing that outlasts its conversation. A `completion` has no tools at all.
+        """
+        run = replace(self._new_run(text, user, conversation), kind=kind)
         return _events(lambda watcher: self._open().inbox.add(run, watcher))
 
     def follow(self, run: Run) -> AsyncGenerator[Event, None]:
@@ -152,15 +160,7 @@ class AgentProcess(Oversight):
         """Call a tool or a permitted meta-tool as the model would, with no model. Unless `confirmed`, an
         irreversible call is refused.
         """
-        toolbox = self._open().toolbox
-        await toolbox.remote.refresh()
-        caller = Caller(
-            toolbox, require_label("a user", user), toolbox.kit.records.history.head(), confirmed=confirmed
-        )
-        try:
-            return await toolbox.call(caller, ToolCall("call", tool, json.dumps(dict(arguments or {}))))
-        except Waiting as waiting:
-            return ToolResult("call", tool, str(waiting), ok=False)
+        return await call_directly(self._open().toolbox, tool, arguments or {}, user, confirmed)
 
     async def erase_user(self, user: str) -> Generation:
         """Remove a user's conversations, entries, memories and recorded calls for good, from the history too."""

@@ -22,6 +22,7 @@ from selfmod.core.messages import (
 )
 from selfmod.core.wording import DIVIDER
 from selfmod.programs.desk import Question
+from selfmod.runtime import model_calls
 from selfmod.runtime.calls import conclude, dispatch, use
 from selfmod.runtime.marking import with_markers
 from selfmod.runtime.prompt import owners_parts, system_prompt
@@ -81,7 +82,7 @@ class RunStage:
                 work.emit(event)
 
         emit: Emit = quietly if question.quiet else work.emit
-        reply = await with_markers(work, partial(work.ask, request, question.model), emit)
+        reply = await with_markers(work, partial(model_calls.ask, work, request, question.model), emit)
         work.answer = reply.text
         return reply
 
@@ -107,7 +108,9 @@ class RunStage:
         if self._asides:
             return self._asides.popleft()
         question = UserMessage(self._work.kit.secrets.redact(text))
-        return await self._work.consult(Request(self._with_the_owners(system), [question]), model)
+        return await model_calls.consult(
+            self._work, Request(self._with_the_owners(system), [question]), model
+        )
 
     def note(self, text: str) -> None:
         text = self._work.kit.secrets.redact(text)
@@ -118,7 +121,7 @@ class RunStage:
 
     async def compact(self, must: bool) -> None:
         if not self._replies:
-            await self._work.compact(must)
+            await model_calls.compact(self._work, must)
 
     def _with_the_owners(self, system: str) -> str:
         lost = [part for part in owners_parts(self._work.kit) if part not in system]

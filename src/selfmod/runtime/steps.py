@@ -76,7 +76,7 @@ class Driver:
     def _program(self) -> str | None:
         """The source for the next step, or None for the shipped one. The model is told when it has changed."""
         work = self._work
-        source = None if work.run.kind in ("spark", "reflection") else live_program(work.kit)
+        source = None if work.run.kind in ("spark", "reflection", "completion") else live_program(work.kit)
         source = None if source in self._failed else source
         edition, earlier = digest(source)[:16], work.run.program
         work.run = replace(work.run, program=edition)

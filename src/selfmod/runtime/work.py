@@ -1,30 +1,24 @@
 """One run in progress: what it asks of the model, journaled and within its budget."""
 
-import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from selfmod.authority.budget import Counted
 from selfmod.core import markers
-from selfmod.core.entries import Aside, Body, Contact
+from selfmod.core.entries import Body, Contact
 from selfmod.core.errors import ContextOverflow, Stop, Suspended, Waiting
-from selfmod.core.events import Emit, Progress, Text, ignore
-from selfmod.core.messages import Reply, Request, ToolResult, ToolSpec, UserMessage
+from selfmod.core.events import Emit
+from selfmod.core.messages import Reply, ToolResult, ToolSpec, UserMessage
 from selfmod.core.model import Model
 from selfmod.core.names import tool_at
 from selfmod.core.runs import CANCELLED, PAUSED, SUSPENDED, Run, Status
 from selfmod.core.text import clip, well_formed
-from selfmod.runtime.compaction import summarize
 from selfmod.runtime.conversation import Conversation
-from selfmod.runtime.redaction import redacted_reply
 from selfmod.runtime.sizes import chars_within, tokens_of
 from selfmod.runtime.sparks import report_of, spark_of
-from selfmod.runtime.tracing import span
 from selfmod.toolbox import Toolbox
 
-MAX_CALLS_PER_REPLY = 128
-MAX_REPEATS = 5
 MAX_NEW_TOOLS = 20
 RETRY_AFTER = (2, 10, 60)
 
@@ -61,7 +55,7 @@ class Work:
         """Journal the task, after whatever `prelude` journals, or pick up where a crash or a wait left it."""
         self._models = self.kit.models(self._services.preferred_model or self.run.options.get("model"))
         self.models = list(self._models)
-        model = self._model(self.models[0])
+        model = self.model(self.models[0])
         self.window = self.kit.config.context_window or await model.context_window(self.emit)
         started = self.conversation.run == self.run.id
         self.run = replace(self.run, status="running", error="", retry_at=None)
@@ -118,39 +112,8 @@ class Work:
         self.run = replace(self.run, generation=self._records.history.head())
         return self.toolbox.specs(self.run.kind, [*(self._relevant or ()), *self._made[1]])
 
-    async def ask(self, request: Request, model: str, emit: Emit) -> Reply:
-        if reply := self.interrupted_reply:
-            self.interrupted_reply = None
-            emit(Text("" if reply.calls else reply.text))
-            return reply
-        if self.conversation.repeats >= MAX_REPEATS:
-            raise Stop(
-                f"The run repeats itself: it made the same calls, with the same results, {MAX_REPEATS} times."
-            )
-        reply = self.conversation.admit(await self._request(request, model, emit))
-        if len(reply.calls) > MAX_CALLS_PER_REPLY:
-            raise Stop(
-                f"The model made {len(reply.calls):,} calls in one reply; {MAX_CALLS_PER_REPLY} are allowed."
-            )
-        self.journal(reply)
-        return reply
-
-    async def consult(self, request: Request, model: str) -> str:
-        answer = well_formed((await self._request(request, model, ignore)).text)
-        self.journal(Aside(model, request.messages[0].text, answer))
-        return answer
-
     def set_checkpoint(self, text: str) -> None:
         self.run = replace(self.run, checkpoint=text, more=bool(text))
-
-    async def compact(self, must: bool) -> None:
-        async def ask(request: Request) -> Reply:
-            self.emit(Progress("Summarizing the earlier messages"))
-            return await self._request(request, self.models[0], ignore)
-
-        if summary := await summarize(self.conversation, self.run.task, self.window, ask, must):
-            self._records.journal.append(self.run, summary, self.kit.clock.now())
-            self.conversation.catch_up()
 
     def charge(self, what: Counted) -> None:
         self.run = self.kit.budget.charge(self.run, what)
@@ -224,19 +187,5 @@ class Work:
         self._records.runs.save(self.run, flush=not (self.run.trigger and status == "done"))
         return self.run
 
-    def _model(self, name: str) -> Model:
+    def model(self, name: str) -> Model:
         return self._services.open_model(self._models.get(name, name))
-
-    async def _request(self, request: Request, model: str, emit: Emit) -> Reply:
-        self.charge("model_calls")
-        provider, name = (
-            re.split("[:/]", model, maxsplit=1) if re.search("[:/]", model) else ("unknown", model)
-        )
-        with span(
-            "chat", name, provider__name=provider.removesuffix("-chat"), request__model=name
-        ) as current:
-            reply = await redacted_reply(self._model(model), request, emit, self.kit.secrets)
-            current.set_attribute("gen_ai.usage.input_tokens", reply.usage.input_tokens)
-            current.set_attribute("gen_ai.usage.output_tokens", reply.usage.output_tokens)
-        self.run = self.kit.budget.spent(self.run, reply.usage)
-        return reply

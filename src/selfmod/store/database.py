@@ -52,6 +52,12 @@ class Database(ABC):
                 self._undo(connection)
                 raise
 
+    async def writable(self) -> None:  # noqa: B027
+        """Returns once a write would not have to wait for another process. Other tasks go on meanwhile.
+
+        Await it before you store what cannot be had again, such as the result of an effect.
+        """
+
     def _undo(self, connection: Connection) -> None:
         connection.connection.rollback()
 

@@ -10,7 +10,7 @@ from selfmod.core.tree import Generation
 from selfmod.store.database import Database
 from selfmod.store.marks import user_prefix
 from selfmod.store.memories import remove_memories
-from selfmod.store.tables import agents, approvals, cases, files, generations, journal, marks, memories, runs
+from selfmod.store.tables import USERS_ROWS, agents, files, generations, marks, memories
 
 
 def erase_user(database: Database, agent: str, user: str, time: datetime) -> Generation:
@@ -51,7 +51,7 @@ def erase_user(database: Database, agent: str, user: str, time: datetime) -> Gen
         connection.execute(
             update(generations).where(mine, generations.c.user == user).values(user=None, run=None)
         )
-        for table in (journal, runs, cases, approvals):
+        for table in USERS_ROWS:
             connection.execute(delete(table).where(table.c.agent == agent, table.c.user == user))
         remove_memories(database, connection, memories.c.agent == agent, memories.c.user == user)
         record = Generation(number, "owner", "erase", "Erase a user", time, ())

@@ -1,6 +1,7 @@
 """A home folder's store, and each agent's part of it."""
 
 import os
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -61,6 +62,7 @@ class Records:
     model: ModelChoice
     marks: Marks
     tool_vectors: ToolVectors
+    writable: Callable[[], Awaitable[None]]
 
 
 class Store:
@@ -144,6 +146,7 @@ class Store:
             ModelChoice(database, name),
             Marks(database, name),
             ToolVectors(database, name),
+            database.writable,
         )
 
     def close(self) -> None:

@@ -264,3 +264,6 @@ marks = Table(
     Column("name", Text, primary_key=True),
     Column("value", JSON, nullable=False),
 )
+
+# Erasing a user deletes their rows of these.
+USERS_ROWS = (journal, runs, cases, approvals)
