@@ -4,7 +4,7 @@ import errno
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from selfmod.core.errors import ModelError
+from selfmod.core.errors import Outage
 
 
 def locate(
@@ -14,10 +14,10 @@ def locate(
     folder = Path(source).expanduser()
     if not folder.is_dir():
         if source.startswith(("/", ".", "~")):
-            raise ModelError(f"The model folder {source} does not exist. Check the path after `local:`.")
+            raise Outage(f"The model folder {source} does not exist. Check the path after `local:`.")
         folder = _download(source, required, wanted, progress)
     if missing := _missing(folder, required):
-        raise ModelError(f"{source} has no {missing}. Name a model in Hugging Face's safetensors format.")
+        raise Outage(f"{source} has no {missing}. Name a model in Hugging Face's safetensors format.")
     return folder
 
 
@@ -47,9 +47,9 @@ def _download(
         progress(f"Downloading {repo}. This happens once.")
         return fetch(offline=False)
     except errors.GatedRepoError as error:
-        raise ModelError(f"{repo} is gated. Accept its terms on Hugging Face, then set HF_TOKEN.") from error
+        raise Outage(f"{repo} is gated. Accept its terms on Hugging Face, then set HF_TOKEN.") from error
     except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
-        raise ModelError(
+        raise Outage(
             f"{repo!r} is neither a folder nor a model on Hugging Face. Check the name after `local:`."
         ) from error
     except Exception as error:  # The HTTP client's own errors pass through, and share no base with the rest.
@@ -57,4 +57,4 @@ def _download(
             advice = "The disk is full. Free some space, or set HF_HOME to a folder on another disk."
         else:
             advice = f"Check the name and the network, or use local:<folder>. ({error})"
-        raise ModelError(f"Could not download {repo}. {advice}") from error
+        raise Outage(f"Could not download {repo}. {advice}") from error

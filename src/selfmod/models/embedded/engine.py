@@ -14,7 +14,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
-from selfmod.core.errors import ContextOverflow, ModelError
+from selfmod.core.errors import ContextOverflow, ModelError, Outage
 from selfmod.core.events import Emit, Progress
 from selfmod.core.messages import Usage
 
@@ -126,8 +126,8 @@ class Engine:
                             on_piece(piece)
                     case {"error": reason}:
                         raise self._error(reason)
-                    case {"fatal": reason}:
-                        raise ModelError(reason)
+                    case {"fatal": reason, "loading": loading}:
+                        raise Outage(reason, certain=loading)
                     case end:
                         return {**end, "text": text}
         except BaseException:
@@ -170,7 +170,7 @@ class Engine:
                     self._run(job)
             except (ModelError, OSError, ValueError) as error:
                 self._kill()
-                job.deliver({"fatal": str(error)})
+                job.deliver({"fatal": str(error), "loading": self._current is None})
             finally:
                 self._current = None
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from selfmod.core.errors import ModelError
+from selfmod.core.errors import ModelError, Rejected
 from selfmod.core.messages import ToolCall
 from selfmod.models.hosted.patience import Transient
 
@@ -11,7 +11,7 @@ from selfmod.models.hosted.patience import Transient
 def whole_calls(name: str, reason: str | None, calls: Sequence[ToolCall]) -> tuple[ToolCall, ...]:
     """Raises unless the reply can be used. `reason` is why it ended, in the words of Chat Completions."""
     if reason == "content_filter":
-        raise ModelError(f"{name} refused to answer, or its content filter stopped it. Reword the request.")
+        raise Rejected(f"{name} refused to answer, or its content filter stopped it. Reword the request.")
     if reason in (None, "error"):
         raise Transient(f"The reply from {name} broke off before its end.")
     if reason == "length" and not calls:

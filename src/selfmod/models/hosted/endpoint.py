@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterable, Mapping
 from urllib.parse import unquote, urlsplit
 
-from selfmod.core.errors import ModelError
+from selfmod.core.errors import Outage
 
 DEFAULT_WINDOW = 32_768
 OPENAI = ("openai", "openai-chat", "openai-responses")
@@ -32,7 +32,7 @@ def ollama_window(environ: Mapping[str, str]) -> int:
 def openai_url(name: str, environ: Mapping[str, str]) -> str:
     """A variable that is set but empty counts as unset. A private server needs no key."""
     if not (environ.get("OPENAI_BASE_URL") or environ.get("OPENAI_API_KEY")):
-        raise ModelError(f"{name} needs the environment variable OPENAI_API_KEY. Set it.")
+        raise Outage(f"{name} needs the environment variable OPENAI_API_KEY. Set it.")
     return environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1"
 
 
@@ -44,9 +44,7 @@ def maker(name: str, url: str) -> str:
 def check(provider: str, key_variables: Iterable[str], environ: Mapping[str, str]) -> None:
     for key in key_variables:
         if not re.fullmatch(r"[!-~]*", environ.get(key, "")):
-            raise ModelError(
-                f"{key} holds white space or a character outside ASCII. Set it to the key alone."
-            )
+            raise Outage(f"{key} holds white space or a character outside ASCII. Set it to the key alone.")
     variable = url_variable(provider)
     if variable is None or not environ.get(variable):
         return
@@ -56,7 +54,7 @@ def check(provider: str, key_variables: Iterable[str], environ: Mapping[str, str
     except ValueError:
         valid = False
     if not valid:
-        raise ModelError(f"{variable} is not a URL. Set it to one like http://localhost:8000/v1.")
+        raise Outage(f"{variable} is not a URL. Set it to one like http://localhost:8000/v1.")
 
 
 def public_url(url: str) -> str:

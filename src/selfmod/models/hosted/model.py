@@ -4,7 +4,7 @@ import asyncio
 import os
 from typing import TYPE_CHECKING
 
-from selfmod.core.errors import ModelError
+from selfmod.core.errors import Outage
 from selfmod.core.events import Emit, Retrying
 from selfmod.core.messages import Reply, Request
 from selfmod.models.hosted.failures import Fault
@@ -40,7 +40,9 @@ class HostedModel:
             except Transient as failure:
                 wait = self._patience.wait(failure, retries_made)
                 if wait is None:
-                    raise ModelError(f"{failure} Gave up after attempt {retries_made + 1}.") from None
+                    raise Outage(
+                        f"{failure} Gave up after attempt {retries_made + 1}.", failure.certain
+                    ) from None
                 emit(Retrying(str(failure)))
             await asyncio.sleep(wait)
             retries_made += 1
@@ -59,8 +61,8 @@ class HostedModel:
         except Fault as fault:  # The cause is left out because it can quote the key.
             raise client.failures.explain(fault) from None
         except TimeoutError:
-            raise ModelError(
-                f"{self.name} had not finished after {seconds:g} seconds. Ask for less."
+            raise Outage(
+                f"{self.name} had not finished after {seconds:g} seconds. Ask for less.", certain=False
             ) from None
 
     async def _open(self) -> "AnyClient":

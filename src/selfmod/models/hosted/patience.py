@@ -3,14 +3,14 @@
 import random
 from dataclasses import dataclass
 
-from selfmod.core.errors import ModelError
+from selfmod.core.errors import ModelError, Outage
 
 
-class Transient(ModelError):
+class Transient(Outage):
     """A failure that the same request may not meet again."""
 
-    def __init__(self, message: str, retry_after: float | None = None) -> None:
-        super().__init__(message)
+    def __init__(self, message: str, retry_after: float | None = None, certain: bool = False) -> None:
+        super().__init__(message, certain)
         self.retry_after = retry_after
 
 

@@ -15,7 +15,7 @@ from pydantic_ai.providers import Provider, infer_provider, infer_provider_class
 from pydantic_ai.providers.openai import OpenAIProvider
 from pydantic_ai.settings import ModelSettings
 
-from selfmod.core.errors import ModelError
+from selfmod.core.errors import Outage
 from selfmod.models.hosted.endpoint import OPENAI, check, openai_url
 from selfmod.models.hosted.patience import Patience
 from selfmod.models.hosted.spec import Spec
@@ -26,12 +26,12 @@ def build_model(spec: Spec) -> Model:
         check(spec.provider, key_variables(spec), os.environ)
         model = infer_model(spec.id, partial(_provider, spec))
     except ImportError as error:
-        raise ModelError(f"{spec.id} needs a package that is not installed. {error}") from None
+        raise Outage(f"{spec.id} needs a package that is not installed. {error}") from None
     except UserError as error:
         # The library's advice goes on to constructor arguments, which our users cannot pass.
         if variable := re.search(r"`([A-Z][A-Z0-9_]+)`", error.message):
-            raise ModelError(f"{spec.id} needs the environment variable {variable[1]}. Set it.") from None
-        raise ModelError(f"{spec.id} cannot be used: {error.message}") from None
+            raise Outage(f"{spec.id} needs the environment variable {variable[1]}. Set it.") from None
+        raise Outage(f"{spec.id} cannot be used: {error.message}") from None
     if isinstance(model, OpenAIChatModel):
         _skip_transform(model.client.chat.completions, "messages", "tools")
     elif isinstance(model, OpenAIResponsesModel):
@@ -47,7 +47,7 @@ def key_variables(spec: Spec) -> tuple[str, ...]:
     try:
         declared = infer_provider_class(spec.provider).credential_env_vars
     except ValueError:
-        raise ModelError(_unknown_provider(spec)) from None
+        raise Outage(_unknown_provider(spec)) from None
     return declared or (f"{spec.provider.upper().replace('-', '_')}_API_KEY",)
 
 
