@@ -67,15 +67,14 @@ def test_which_hosts_are_loopback():
 
 async def test_the_chat_token_sees_only_text(serve):
     api = await serve("Noted.", call("check_budget"), "Hello.", RuntimeError("a private detail"))
-    await api.post("/tasks", json={"task": "The owner's secret.", "conversation": "c"})
-    events = frames(
-        (await api.chat.post("/tasks", json={"task": "Hi.", "conversation": "c", "mode": "stream"})).text
-    )
+    place = {"user": "ann", "conversation": "c"}
+    await api.post("/tasks", json={"task": "The owner's secret.", **place})
+    events = frames((await api.chat.post("/tasks", json={"task": "Hi.", "mode": "stream", **place})).text)
     assert [each["type"] for each in events] == ["started", "text", "finished"]
     run = events[-1]["run"]
     assert run == {"id": run["id"], "conversation": "c", "status": "done", "answer": "Hello.", "error": ""}
     assert "owner's secret" not in str(api.model.requests[-1].messages)
-    failed = await api.chat.post("/tasks", json={"task": "Again.", "conversation": "c"})
+    failed = await api.chat.post("/tasks", json={"task": "Again.", **place})
     assert failed.json().keys() == run.keys() and failed.json()["status"] == "failed"
     assert "private" not in failed.text
     assert api.model.requests[-1].messages[0].text == "Hi."

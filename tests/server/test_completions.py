@@ -1,3 +1,5 @@
+from functools import partial
+
 import openai
 import pytest
 
@@ -43,7 +45,7 @@ async def test_a_stream_has_text_and_usage_and_no_calls(serve):
     )
     create = client_of(api).chat.completions.create
     stream = await create(
-        model="a", messages=said("Hi."), stream=True, stream_options={"include_usage": True}
+        model="a", messages=said("Hi."), user="ann", stream=True, stream_options={"include_usage": True}
     )
     *chunks, last = [chunk async for chunk in stream]
     text = "".join(chunk.choices[0].delta.content or "" for chunk in chunks)
@@ -53,7 +55,7 @@ async def test_a_stream_has_text_and_usage_and_no_calls(serve):
         10,
     )
     assert "check_budget" not in str(chunks)
-    await create(model="a", messages=said("Hi.", text, "And?"))
+    await create(model="a", messages=said("Hi.", text, "And?"), user="ann")
     assert len({run.conversation for run in api.process.runs()}) == 1
 
 
@@ -61,7 +63,7 @@ async def test_a_run_with_no_answer_is_an_error_that_is_not_retried(serve):
     api = await serve(
         call("create_tool", python_code=ADD), otherwise=RuntimeError("private"), approval="always"
     )
-    create = client_of(api).chat.completions.create
+    create = partial(client_of(api).chat.completions.create, user="ann")
     with pytest.raises(openai.ConflictError, match="waits for the agent's owner"):
         await create(model="a", messages=said("Hi."))
     with pytest.raises(openai.InternalServerError, match="The run failed"):

@@ -1,8 +1,11 @@
 """Assembles the system prompt. It changes only when the agent or its configuration does."""
 
+from selfmod.core.guests import is_guest
 from selfmod.core.needs import Needs
 from selfmod.core.wording import DIVIDER, GRANTS, OWN_ENTRIES
 from selfmod.gate import Kit
+
+_GUEST = "This user is not signed in, so you can keep nothing for later: no memory, entry, tool or trigger."
 
 
 def owners_parts(kit: Kit) -> list[str]:
@@ -26,12 +29,16 @@ def system_prompt(kit: Kit, user: str) -> str:
     ]
     if own:
         own[0] = f"{OWN_ENTRIES}\n\n{own[0]}"
-    return kit.secrets.redact(DIVIDER.join(filter(None, [instructions, _authority(kit), *owners, *own])))
+    return kit.secrets.redact(
+        DIVIDER.join(filter(None, [instructions, _authority(kit, user), *owners, *own]))
+    )
 
 
-def _authority(kit: Kit) -> str:
+def _authority(kit: Kit, user: str) -> str:
     granted, secrets, lines = kit.grants.owners, kit.secrets, []
-    if granted and kit.config.is_open and kit.config.open_mode.allow_tool_creation:
+    if kit.config.is_open and is_guest(user):
+        lines.append(_GUEST)
+    if granted and kit.config.is_open and not is_guest(user) and kit.config.open_mode.allow_tool_creation:
         lines.append(GRANTS + granted.header().rstrip())
     elif granted.folders:
         lines.append(f"Your folders: {Needs(read=granted.read, write=granted.write)}.")

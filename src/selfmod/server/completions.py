@@ -6,17 +6,19 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from typing import Annotated, Literal
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Header
 from pydantic import BaseModel, Field
 
 from selfmod.core.errors import ConfigError, StoreError
 from selfmod.core.events import Event, Finished, Retrying, Started, Text, ToolCalled
+from selfmod.core.guests import guest_of
 from selfmod.core.messages import Json
-from selfmod.core.names import DEFAULT_USER, require_label
 from selfmod.core.runs import Run
 from selfmod.server.answers import why
+from selfmod.server.callers import user_named
 from selfmod.server.errors import HttpError, explain
 from selfmod.server.hub import TheHub, TheRole
+from selfmod.server.open_webui import is_background_request
 from selfmod.server.sse import EventStream
 from selfmod.server.threads import Thread
 
@@ -57,6 +59,7 @@ class ChatRequest(BaseModel):
     stream: bool | None = False
     stream_options: StreamOptions | None = None
     user: str | None = None
+    safety_identifier: str | None = None
     n: Literal[1] | None = 1
 
 
@@ -104,15 +107,29 @@ async def get_agent_as_model(model: str, hub: TheHub) -> Model:
 
 
 @router.post("/chat/completions", response_model=Completion)
-async def complete_chat(body: ChatRequest, hub: TheHub, role: TheRole) -> Completion | EventStream:
-    process, user = hub.process(body.model), require_label("a user", body.user or DEFAULT_USER)
+async def complete_chat(
+    body: ChatRequest,
+    hub: TheHub,
+    role: TheRole,
+    x_openwebui_user_id: Annotated[str | None, Header()] = None,
+    x_openwebui_task: Annotated[str | None, Header()] = None,
+) -> Completion | EventStream:
+    process = hub.process(body.model)
+    # The header comes first: the front end sets it, while its users can add to the body.
+    user = user_named(role, x_openwebui_user_id, body.user, body.safety_identifier)
     messages = [(str(message.role), message.text()) for message in body.messages]
     if messages[-1][0] != "user" or not messages[-1][1].strip():
         raise ConfigError("The last message must be the user's, and must hold text.")
     hub.require_room(process)
-    thread = Thread(hub.records(process), role, user, messages)
+    background = bool(x_openwebui_task) or is_background_request(messages)
+    thread = Thread(hub.records(process), role, None if background else user, messages)
     conversation, task = thread.take()
-    events = process.stream(task, user=user, conversation=conversation)
+    events = process.stream(
+        task,
+        user=user or guest_of(conversation),
+        conversation=conversation,
+        kind="completion" if background else "task" if user else "guest",
+    )
     started = await anext(events)
     assert isinstance(started, Started)
     head = {"id": f"chatcmpl-{started.run.id}", "created": int(time.time()), "model": process.name}

@@ -1,6 +1,6 @@
 """Finds the durable conversation behind the history that a stateless client resends.
 
-Each answer leaves a mark under the digest of the messages up to and including it. The mark leads to its run.
+A user has one mark. It lists their latest answers, each as the digest of the history that it ends, and its run.
 """
 
 import json
@@ -8,31 +8,32 @@ import secrets
 from dataclasses import dataclass
 
 from selfmod.core.cases import digest
+from selfmod.core.messages import Json
 from selfmod.core.runs import Run
 from selfmod.server.answers import conversation_for
 from selfmod.server.auth import Role
 from selfmod.store import Records
 from selfmod.store.marks import user_prefix
 
+MAX_THREADS = 100
+
 
 @dataclass(frozen=True)
 class Thread:
-    """`messages` are pairs of role and text. The last is the user's."""
+    """`messages` are pairs of role and text. The last is the user's.
+
+    With no `user`, no conversation is found or kept: a history proves nothing, since strangers can have the same.
+    """
 
     records: Records
     role: Role
-    user: str
+    user: str | None
     messages: list[tuple[str, str]]
 
     def take(self) -> tuple[str, str]:
-        """The conversation and the task.
-
-        A mark is used once: a client that regenerates or edits has left the history that the conversation holds.
-        """
+        """The conversation and the task."""
         *earlier, (_, task) = self.messages
-        mark, marks = self._mark(earlier), self.records.marks
-        if run := self.records.runs.get(marks.get(mark) or ""):
-            marks.change(mark, lambda _: None)
+        if earlier and (run := self._claim(self._digest(earlier))):
             return run.conversation, task
         if earlier:
             quoted = "\n".join(
@@ -45,10 +46,29 @@ class Thread:
         return conversation_for(self.role, f"v1-{secrets.token_hex(8)}"), task
 
     def answered(self, run: Run, text: str) -> None:
-        """Two clients with one history cannot be told apart, so from then on that history leads to neither."""
-        mark = self._mark([*self.messages, ("assistant", text)])
-        self.records.marks.change(mark, lambda other: "ambiguous" if other else run.id)
+        if self.user:
+            answer = [self._digest([*self.messages, ("assistant", text)]), run.id]
+            self.records.marks.change(_mark(self.user), lambda old: [*(old or ()), answer][-MAX_THREADS:])
 
-    def _mark(self, messages: list[tuple[str, str]]) -> str:
-        history = digest(self.role, [(role, text.strip()) for role, text in messages])
-        return f"{user_prefix(self.user)}chat {history}"
+    def _claim(self, history: str) -> Run | None:
+        """The run whose answer ends this history, if it is still stored.
+
+        It is given once: a client that regenerates or edits has left the history that the conversation holds.
+        Two chats with one history cannot be told apart, so that history leads to neither.
+        """
+        found: list[str] = []
+
+        def without_it(answers: Json) -> Json:
+            found.extend(run for each, run in answers or () if each == history)
+            return [each for each in answers or () if each[0] != history or len(found) > 1]
+
+        if self.user:
+            self.records.marks.change(_mark(self.user), without_it)
+        return self.records.runs.get(found[0]) if len(found) == 1 else None
+
+    def _digest(self, messages: list[tuple[str, str]]) -> str:
+        return digest(self.role, [(role, text.strip()) for role, text in messages])
+
+
+def _mark(user: str) -> str:
+    return f"{user_prefix(user)}threads"

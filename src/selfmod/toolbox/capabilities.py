@@ -13,7 +13,7 @@ from selfmod.toolbox.tool import Caller, meta_tool, text
 @meta_tool(
     "List your tools, your grants, and the limits on changing yourself.",
     permitted=lambda config: config.is_open,
-    also_for=("spark",),
+    also_for=("spark", "guest"),
 )
 async def list_capabilities(caller: Caller) -> str:
     kit, library = caller.kit, caller.toolbox.library
@@ -48,7 +48,7 @@ async def list_capabilities(caller: Caller) -> str:
     "Get the handle of a secret. Put the handle where the value would go in an HTTP request, and it is filled in.",
     {"name": text()},
     permitted=lambda config: config.is_open and bool(config.secrets),
-    also_for=("spark",),
+    also_for=("spark", "guest"),
 )
 async def get_secret(caller: Caller, name: str) -> str:
     secrets = caller.kit.secrets
@@ -62,7 +62,7 @@ async def get_secret(caller: Caller, name: str) -> str:
 @meta_tool(
     "See what this run and this day have used of their budgets.",
     permitted=lambda config: config.is_open and "budget" in config.model_fields_set,
-    also_for=("spark",),
+    also_for=("spark", "guest"),
 )
 async def check_budget(caller: Caller) -> str:
     return json.dumps(caller.kit.budget.report(caller.ledger.run if caller.ledger else None))

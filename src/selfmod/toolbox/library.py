@@ -71,7 +71,7 @@ class Library:
     "You have many more tools than are listed. Search them before you write one or do without.",
     {"query": text("What the tool should do.", 10_000)},
     permitted=lambda config: True,
-    also_for=("spark",),
+    also_for=("spark", "guest"),
 )
 async def find_tools(caller: Caller, query: str) -> str:
     found = await caller.toolbox.library.find(query)
@@ -85,7 +85,7 @@ async def find_tools(caller: Caller, query: str) -> str:
     {"tool_name": text()},
     {"arguments": {"type": "object"}},
     permitted=lambda config: True,
-    also_for=("spark",),
+    also_for=("spark", "guest"),
 )
 async def call_tool(caller: Caller, tool_name: str, arguments: dict[str, Json] | None = None) -> str:
     if tool_name in META_TOOLS:  # Those that change the agent must run alone, which their name sees to.

@@ -51,6 +51,8 @@ _META = (
 )
 # These always work, and are offered only with a large library.
 _SEARCHING = {tool.spec.name: tool for tool in (find_tools, call_tool)}
+# These get no tool but the meta-tools that suit them.
+_WITHOUT_LIBRARY: tuple[RunKind, ...] = ("reflection", "completion")
 
 
 class Toolbox:
@@ -73,7 +75,7 @@ class Toolbox:
     def specs(self, role: RunKind, shortlist: Iterable[str] = ()) -> list[ToolSpec]:
         """What the model is offered now. The order is stable, so that providers can cache it."""
         meta = [tool.spec for tool in self.meta.values() if tool.suits(role)]
-        if role == "reflection":
+        if role in _WITHOUT_LIBRARY:
             return meta
         searching = [tool.spec for tool in _SEARCHING.values()] if self.library.is_large() else []
         return meta + searching + self.library.offer(shortlist)
@@ -98,7 +100,7 @@ class Toolbox:
     async def invoke(self, caller: Caller, name: str, arguments: dict[str, Json]) -> str:
         """A tool that no longer loads is tried too: a call is how it shows that it works again."""
         tool = self.meta.get(name) or _SEARCHING.get(name)
-        if not tool.suits(caller.role) if tool else caller.role == "reflection":
+        if not tool.suits(caller.role) if tool else caller.role in _WITHOUT_LIBRARY:
             raise Refusal(f"{clip(name, 100)} is not available to a {caller.role}.")
         if tool:
             return await tool.run(caller, tool.signature.check(arguments))

@@ -8,12 +8,14 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Response
 from pydantic import Field
 
-from selfmod.core.errors import SelfmodError
+from selfmod.core.errors import ConfigError, SelfmodError
 from selfmod.core.events import Event, Finished, Retrying, Started, Text
-from selfmod.core.names import DEFAULT_USER
+from selfmod.core.guests import guest_of
+from selfmod.core.names import DEFAULT_USER, require_label
 from selfmod.core.runs import Run
 from selfmod.server.answers import Answer, conversation_for, shown
 from selfmod.server.auth import Role
+from selfmod.server.callers import user_named
 from selfmod.server.hub import Process, TheHub, TheRole
 from selfmod.server.shapes import Body, Label, Prose
 from selfmod.server.sse import EventStream, event_frame, frame
@@ -44,8 +46,20 @@ async def run_task(
 ) -> Run | Answer | EventStream:
     """The run goes on if the client hangs up. The chat token gets an `Answer`, and only the events of the text."""
     hub.require_room(process)
-    conversation = conversation_for(role, body.conversation or secrets.token_hex(6))
-    events = process.stream(body.task, user=body.user, conversation=conversation)
+    if user := user_named(role, body.user):
+        conversation = conversation_for(role, body.conversation or secrets.token_hex(6))
+        events = process.stream(body.task, user=user, conversation=conversation)
+    else:
+        # The name is all that admits a guest to a conversation, so it must be one that nobody can guess.
+        name = require_label("a conversation", body.conversation or secrets.token_hex(16))
+        conversation = conversation_for(role, name)
+        guest = guest_of(conversation)
+        if body.conversation and not hub.records(process).runs.in_conversation(guest, conversation, 1):
+            raise ConfigError(
+                "There is no such conversation, and a caller with no `user` cannot name a new one. Send a `user`, "
+                "or leave `conversation` out and use the one in the answer from then on."
+            )
+        events = process.stream(body.task, user=guest, conversation=conversation, kind="guest")
     return await _respond(events, body, role, response)
 
 
