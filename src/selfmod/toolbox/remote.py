@@ -22,6 +22,7 @@ class Remote:
         self._kit = kit
         self._clients: McpClients | None = None
         self._generation: int | None = None
+        self._erased: int | None = None
         self._servers: dict[str, ServerConfig] = {}
         self._specs: dict[tuple[str, int], tuple[RemoteTool, ToolSpec]] = {}
 
@@ -33,6 +34,10 @@ class Remote:
                 n: s for n, s in in_force(kit, ServerConfig).items() if n not in kit.config.servers
             }
             self._generation = generation
+            if self._clients and kit.records.history.erased != self._erased:
+                # Any process may erase a user, and leaves no name. Their runs are gone, though.
+                self._clients.forget(lambda run: run is None or kit.records.runs.get(run) is None)
+            self._erased = kit.records.history.erased
         if self._servers and self._clients is None:
             from selfmod.authority.mcp import McpClients
 
@@ -104,7 +109,9 @@ class Remote:
             await confirm(caller, name, arguments, digest(server, tool.name))
         source = None if self._servers[server].trusted else f"server {server}"
         caller.contact(f"call {tool.name} on {server}", source)
-        text, ok = await self._clients.call(server, tool.name, arguments, kit.config.sandbox.seconds)
+        text, ok = await self._clients.call(
+            server, caller.user, caller.run, tool.name, arguments, kit.config.sandbox.seconds
+        )
         if not ok:
             raise Failure(text)
         return text

@@ -1,76 +1,113 @@
-"""An agent's MCP servers, each kept connected by a task of its own."""
+"""An agent's MCP servers. A server may keep state in a session, so each user has their own."""
 
 import asyncio
-import time
-from collections.abc import Collection, Mapping
-from contextlib import suppress
-from importlib import import_module
+from collections import deque
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from selfmod.authority.mcp import limits
 from selfmod.authority.mcp.limits import RemoteTool
+from selfmod.authority.mcp.session import Session
+from selfmod.core.guests import is_guest
 from selfmod.core.messages import Json
+from selfmod.core.names import DEFAULT_USER
 from selfmod.core.surroundings import ServerConfig
 
-if TYPE_CHECKING:
-    from selfmod.authority.mcp.link import Link
+_ANEW = "[The earlier session with this server has ended, with any state that it held. This is a new one.]\n"
+
+
+@dataclass
+class _Lease:
+    """A user's hold on a session. `run` is the last to have called it, and `calls` are in flight."""
+
+    session: Session
+    run: str | None = None
+    calls: int = 0
+    expiry: asyncio.TimerHandle | None = None
 
 
 class _Server:
-    def __init__(self, name: str, config: ServerConfig, base: Path, public_only: bool) -> None:
-        self.name, self.settings = name, (config, base, public_only)
-        self.tools: list[RemoteTool] = []
-        self.error: str | None = "it has not answered yet"
-        self._link: Link | None = None
-        self._wake = asyncio.Event()
-        # Set when the attempt in progress, or the next, has its outcome. Each attempt has its own.
-        self._outcome = self._first = asyncio.Event()
-        self._patience = time.monotonic() + limits.FIRST_WAIT_SECONDS
-        self.task = asyncio.create_task(self._keep(), name=f"mcp {name}")
+    """`main` lists the tools and is always kept. It is the default user's session, or everyone's if `shared`."""
 
-    async def first_attempt(self) -> None:
-        if not self._first.is_set() and (left := self._patience - time.monotonic()) > 0:
-            await _wait(self._first, left)
+    def __init__(
+        self, name: str, settings: tuple[ServerConfig, Path, bool], end: Callable[[Session], None]
+    ) -> None:
+        self.name, self.settings, self._end = name, settings, end
+        self.main = Session(name, *settings)
+        self._leases: dict[str, _Lease] = {}  # The least recently used comes first.
+        self._expired: deque[str] = deque(maxlen=1000)
+        self._freed = asyncio.Event()
+        self._closed = False
 
-    async def call(self, tool: str, arguments: dict[str, Json], seconds: float) -> tuple[str, bool]:
-        if not (self._link and self._link.is_up):
-            self._wake.set()
-            await _wait(self._outcome, min(seconds, limits.FIRST_WAIT_SECONDS))
-        if self._link and self._link.is_up:
-            return await self._link.call(tool, arguments, seconds)
-        return f"The MCP server {self.name} is down, so {tool} was not called: {self.error}", False
-
-    async def _keep(self) -> None:
-        delay = limits.MIN_BACKOFF_SECONDS
+    async def call(
+        self, user: str, run: str | None, tool: str, arguments: dict[str, Json], seconds: float
+    ) -> tuple[str, bool]:
+        if self.settings[0].shared:
+            return await self.main.call(tool, arguments, seconds)
         try:
-            module = await asyncio.to_thread(import_module, "selfmod.authority.mcp.link")
-            while True:
-                link: Link = module.Link(self.name, *self.settings, self._listed)
-                self._link, outcome, began = link, self._outcome, time.monotonic()
-                self._wake.clear()
-                self.error = await link.hold()
-                if not outcome.is_set():
-                    self._settle()
-                if link.was_up and time.monotonic() - began > limits.MAX_BACKOFF_SECONDS:
-                    delay = limits.MIN_BACKOFF_SECONDS
-                await _wait(self._wake, delay)
-                delay = min(2 * delay, limits.MAX_BACKOFF_SECONDS)
+            async with asyncio.timeout(seconds):
+                while not (self._closed or self._make_room(user)):
+                    self._freed.clear()
+                    await self._freed.wait()
+        except TimeoutError:
+            return f"The MCP server {self.name} is busy with other users, so {tool} was not called.", False
+        if self._closed:
+            return _disconnected(self.name, tool)
+        if user in self._leases:
+            lease = self._leases.pop(user)
+        else:
+            lease = _Lease(self.main if user == DEFAULT_USER else Session(self.name, *self.settings))
+        self._leases[user] = lease
+        lease.run, lease.calls = run or lease.run, lease.calls + 1
+        if lease.expiry:
+            lease.expiry.cancel()
+        try:
+            text, ok = await lease.session.call(tool, arguments, seconds)
         finally:
-            self.error = "it was disconnected"
-            self._outcome.set()
+            lease.calls -= 1
+            self._freed.set()
+            if not lease.calls and user != DEFAULT_USER and self._leases.get(user) is lease:
+                lease.expiry = asyncio.get_running_loop().call_later(limits.IDLE_SECONDS, self._expire, user)
+        if user in self._expired:
+            self._expired.remove(user)
+            text = _ANEW + text
+        return text, ok
 
-    def _listed(self, tools: list[RemoteTool]) -> None:
-        known = {tool.name: tool for tool in self.tools}
-        self.tools = [known[tool.name] if known.get(tool.name) == tool else tool for tool in tools]
-        if self.error:
-            self.error = None
-            self._settle()
+    def forget(self, is_gone: Callable[[str | None], bool]) -> None:
+        for user in [user for user, lease in self._leases.items() if is_gone(lease.run)]:
+            self._release(user)
+            if user == DEFAULT_USER:
+                tools, self.main = self.main.tools, Session(self.name, *self.settings)
+                self.main.tools = tools  # Runs in progress have been offered them.
 
-    def _settle(self) -> None:
-        self._outcome.set()
-        self._outcome = asyncio.Event()
-        self._wake.clear()
+    def close(self) -> None:
+        self._closed = True
+        self._leases.setdefault(DEFAULT_USER, _Lease(self.main))
+        for user in list(self._leases):
+            self._release(user)
+
+    def _make_room(self, user: str) -> bool:
+        """Guests have places apart, so that no number of them can end a named user's session."""
+        if user == DEFAULT_USER or user in self._leases:
+            return True
+        peers = [each for each in self._leases if each != DEFAULT_USER and is_guest(each) == is_guest(user)]
+        if len(peers) < limits.MAX_SESSIONS:
+            return True
+        if idle := next((each for each in peers if not self._leases[each].calls), None):
+            self._expire(idle)
+        return idle is not None
+
+    def _expire(self, user: str) -> None:
+        self._expired.append(user)
+        self._release(user)
+
+    def _release(self, user: str) -> None:
+        lease = self._leases.pop(user)
+        if lease.expiry:
+            lease.expiry.cancel()
+        self._end(lease.session)
+        self._freed.set()
 
 
 class McpClients:
@@ -88,43 +125,46 @@ class McpClients:
         # Nothing is awaited until the table is right, so calls may overlap.
         wanted = {name: (config, base, name in public_only) for name, config in servers.items()}
         for name in [name for name, server in self._servers.items() if server.settings != wanted.get(name)]:
-            self._drop(name)
+            self._servers.pop(name).close()
         for name, settings in wanted.items():
             if name not in self._servers:
-                self._servers[name] = _Server(name, *settings)
+                self._servers[name] = _Server(name, settings, self._end)
         for server in list(self._servers.values()):
-            await server.first_attempt()
+            await server.main.first_attempt()
 
     def tools(self) -> dict[str, list[RemoteTool]]:
         """The last that each server listed, by name."""
-        return {name: server.tools for name, server in self._servers.items()}
+        return {name: server.main.tools for name, server in self._servers.items()}
 
     def errors(self) -> dict[str, str | None]:
-        return {name: server.error for name, server in self._servers.items()}
+        return {name: server.main.error for name, server in self._servers.items()}
 
     async def call(
-        self, server: str, tool: str, arguments: dict[str, Json], seconds: float
+        self, server: str, user: str, run: str | None, tool: str, arguments: dict[str, Json], seconds: float
     ) -> tuple[str, bool]:
         """The result's text, and whether the call succeeded. It is sent once at most."""
         if server not in self._servers:
-            return f"The MCP server {server} was disconnected, so {tool} was not called.", False
-        return await self._servers[server].call(tool, arguments, seconds)
+            return _disconnected(server, tool)
+        return await self._servers[server].call(user, run, tool, arguments, seconds)
+
+    def forget(self, is_gone: Callable[[str | None], bool]) -> None:
+        """End each user's session whose last run `is_gone`. That is None if only direct calls have used it."""
+        for server in self._servers.values():
+            server.forget(is_gone)
 
     async def close(self) -> None:
         self._closed = True
         for name in list(self._servers):
-            self._drop(name)
+            self._servers.pop(name).close()
         if self._closing:
             await asyncio.wait(self._closing)
 
-    def _drop(self, name: str) -> None:
-        task = self._servers.pop(name).task
+    def _end(self, session: Session) -> None:
+        task = session.task
         task.cancel()
         self._closing.add(task)
         task.add_done_callback(self._closing.discard)
 
 
-async def _wait(event: asyncio.Event, seconds: float) -> None:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await event.wait()
+def _disconnected(server: str, tool: str) -> tuple[str, bool]:
+    return f"The MCP server {server} was disconnected, so {tool} was not called.", False

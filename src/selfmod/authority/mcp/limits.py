@@ -1,4 +1,4 @@
-"""How much a server may send, and how long it may take."""
+"""How much a server may send, how long it may take, and how many sessions it has."""
 
 import asyncio
 import json
@@ -13,6 +13,8 @@ CONNECT_SECONDS = 60
 MIN_BACKOFF_SECONDS = 0.25
 MAX_BACKOFF_SECONDS = 30
 RELIST_SECONDS = 0.5
+MAX_SESSIONS = 16
+IDLE_SECONDS = 1800
 MAX_MESSAGE_BYTES = 4_000_000
 MESSAGES_A_SECOND = 200
 MAX_PAGES = 50
