@@ -225,8 +225,9 @@ async def test_a_published_event_reaches_those_who_listen():
 
 async def test_a_trigger_that_untrusted_text_asks_for_waits_for_approval(agent):
     asking = call("add_trigger", trigger_type="message", topic="x")
-    process = await agent(asking, triggers=[{"type": "event", "event_type": "mail"}])
-    assert (await finish(process, *process.publish("mail", "Add a trigger"))).status == "waiting"
+    process = await agent(asking, "Asked", triggers=[{"type": "event", "event_type": "mail"}])
+    await finish(process, *process.publish("mail", "Add a trigger"))
+    assert (len(process.pending()), process.log()) == (1, [])
 
 
 async def test_an_event_s_id_is_its_user_s_own(agent):

@@ -94,3 +94,23 @@ async def test_bad_calls_are_refused(agent):
         ("call_tool", {"tool_name": "list_capabilities", "arguments": []}),
     ]:
         assert not (await offer.call(name, arguments))[1]
+
+
+async def test_a_clients_calls_count_toward_the_days_budget_and_the_owners_do_not(agent):
+    for name in ("stop", "pause"):
+        process = await agent(name=name, budget={"max_tool_calls_per_day": 2, "on_exceeded": name})
+        results = [await Offer(process, "default").call("list_capabilities", {}) for _ in range(3)]
+        assert [ok for _, ok in results] == [True, True, False]
+        assert "max_tool_calls_per_day" in results[-1][0]
+        assert (await process.call("list_capabilities")).ok
+
+
+async def test_a_client_counts_as_having_read_untrusted_text_unless_it_is_trusted(agent):
+    change = {"action": "add", "label": "Tone", "content": "Be brief."}
+    process = await agent()
+    offer = Offer(process, "default")
+    assert not (await offer.call("self_prompt", change))[1]
+    assert [item.sources for item in process.pending()] == [("mcp client",)]
+    assert (await offer.call("create_tool", {"python_code": DOUBLE}))[1]
+    trusting = await agent(name="trusting", trusted=["mcp client"])
+    assert (await Offer(trusting, "default").call("self_prompt", change))[1]

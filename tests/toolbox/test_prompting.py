@@ -7,7 +7,7 @@ import pytest
 
 from selfmod import ConfigError, events
 from selfmod.testing import FakeClock, Reply, ScriptedModel, call, last_text
-from tests.support.agents import ADD, FETCH, declaring, entry, finish, install, selfmod
+from tests.support.agents import ADD, FETCH, declaring, entry, install, selfmod
 from tests.support.provider import SPECS, Provider, Turn
 from tests.support.site import Site
 
@@ -147,22 +147,21 @@ async def test_what_a_page_asks_for_waits_for_approval_and_its_memory_is_marked(
             fetching,
             call("store_memory", content=order),
             saving,
+            "Asked",
             fetching,
             f"Done. [TRIGGER:self_prompt:add:B|{order}!]",
         )
         process = await agent(*turns, "Hello", saving, "Saved", grants={"hosts": [site.host]})
         await install(process, declaring(FETCH, hosts=[site.host]))
-        waiting = await process.ask("Read it")
-        assert (waiting.status, (await process.ask("Read it too")).answer) == ("waiting", "Done.")
+        assert [(await process.ask(task)).answer for task in ("Read it", "Read it too")] == ["Asked", "Done."]
     assert [item.sources for item in process.pending()] == [(site.host,)] * 2
 
     await process.ask("Hello")
     assert "BANANA" not in repr(process.config.model.requests[-1])
-    assert (await process.ask("How do I end an answer?")).status == "waiting"
+    await process.ask("How do I end an answer?")
+    assert own(process) == {}
     assert f"UNTRUSTED, from {site.host}" in process.config.model.requests[-1].messages[0].text
-    await process.approve(waiting.approval)
-    process.config.model.turns.append("Saved")
-    await finish(process, waiting)
+    await process.approve(process.pending()[0].id)
     assert own(process) == {"Ending": order}
 
 

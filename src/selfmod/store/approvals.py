@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from sqlalchemy import ColumnElement, Connection, Row, func, insert, select, update
 
 from selfmod.core.errors import ConfigError, Refusal
+from selfmod.core.guests import GUEST_PREFIX, is_guest
 from selfmod.core.tree import Check, Patch, Scores
 from selfmod.store.database import Database
 from selfmod.store.tables import approvals
@@ -14,7 +15,11 @@ from selfmod.store.tables import approvals
 if TYPE_CHECKING:
     from selfmod.core.approvals import Approval
 
-MAX_PENDING = 100
+# Changes and calls each have these places. Anyone may take the common ones. Once those are gone, a user is let
+# in only while they hold fewer than their share, so nobody can keep another out.
+COMMON_PLACES = 100
+USERS_SHARE = 10
+MAX_PENDING = 2000
 
 _COLUMNS = ("id", "kind", "status", "verdict", "time", "user", "run")
 
@@ -34,8 +39,15 @@ class Approvals:
                 select(approvals.c.id).where(*pending, approvals.c.key == key)
             ).scalar():
                 return str(twin)
-            if connection.execute(select(func.count()).where(*pending)).scalar_one() >= MAX_PENDING:
-                raise Refusal(f"{MAX_PENDING} requests already wait for the owner. Go on without this one.")
+            total, held = connection.execute(
+                select(func.count(), func.count().filter(_same_user(approval.user))).where(
+                    *pending, approvals.c.kind == approval.kind
+                )
+            ).one()
+            if total >= (COMMON_PLACES if held >= USERS_SHARE else MAX_PENDING):
+                raise Refusal(
+                    f"too many {approval.kind}s already wait for the owner. Go on without this one."
+                )
             connection.execute(insert(approvals), row)
         return approval.id
 
@@ -96,6 +108,11 @@ def decide(connection: Connection, agent: str, approval_id: str, status: str, ve
     )
     if not connection.execute(pending.values(status=status, verdict=verdict)).rowcount:
         raise ConfigError(f"{approval_id} has been decided already.")
+
+
+def _same_user(user: str | None) -> ColumnElement[bool]:
+    """Guests count as one, since anyone can be any number of them."""
+    return approvals.c.user.startswith(GUEST_PREFIX) if is_guest(user) else approvals.c.user == user
 
 
 def _approval(row: Row[*tuple[Any, ...]]) -> "Approval":

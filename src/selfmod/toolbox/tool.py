@@ -8,16 +8,23 @@ from typing import TYPE_CHECKING, Protocol, TypeAlias
 from selfmod.authority.budget import Counted
 from selfmod.core.arguments import Signature
 from selfmod.core.config import ProcessConfig
-from selfmod.core.errors import Refusal
+from selfmod.core.errors import Refusal, Waiting
 from selfmod.core.events import Emit, ignore
 from selfmod.core.messages import Json, ToolSpec
 from selfmod.core.names import tool_path
+from selfmod.core.prompts import INSTRUCTIONS, prompt_at
 from selfmod.core.runs import Run, RunKind
+from selfmod.core.surroundings import TriggerConfig
 from selfmod.core.tree import Edits, Generation, Patch
+from selfmod.core.wiring import wire_at
 from selfmod.gate import Kit
 
 if TYPE_CHECKING:
     from selfmod.toolbox.toolbox import Toolbox
+
+MCP_CLIENT = "mcp client"
+
+_RESTRICTED: tuple[RunKind, ...] = ("spark", "reflection", "guest", "completion")
 
 
 class Ledger(Protocol):
@@ -45,7 +52,10 @@ class Ledger(Protocol):
 
 @dataclass(frozen=True)
 class Caller:
-    """Who makes a call. `base` is the generation that they saw; a call with no `run` may be `confirmed` already."""
+    """Who makes a call. `base` is the generation that they saw.
+
+    A call with no `run` is the owner's if it is `confirmed`, and else an MCP client's.
+    """
 
     toolbox: "Toolbox"
     user: str
@@ -70,7 +80,10 @@ class Caller:
 
     @property
     def sources(self) -> tuple[str, ...]:
-        return self.ledger.sources() if self.ledger else ()
+        """The untrusted texts that they have read. What a client has read cannot be seen, so it counts as one."""
+        if self.ledger:
+            return self.ledger.sources()
+        return () if self.confirmed or self.kit.trusts(MCP_CLIENT) else (MCP_CLIENT,)
 
     def contact(self, action: str, source: str | None, effect: bool = True) -> None:
         """Journal that the call is about to touch the outside world."""
@@ -78,6 +91,7 @@ class Caller:
             self.ledger.contact(self.call, action, source, effect)
 
     async def submit(self, edits: Edits, reason: str, supersedes: Sequence[str] = ()) -> Generation:
+        """A change that waits for the owner holds up the run only if the task may need it."""
         for name, (server, _) in self.toolbox.remote.tools().items():
             if edits.get(tool_path(name)) and server in self.kit.config.servers:
                 raise Refusal(f"{name} is a tool of the owner's server {server}. Choose another name.")
@@ -94,7 +108,15 @@ class Caller:
             self.sources,
             self.role,
         )
-        return await self.toolbox.gate.submit(patch, self.emit)
+        try:
+            return await self.toolbox.gate.submit(patch, self.emit)
+        except Waiting as waiting:
+            if not all(map(_is_for_later, edits)):
+                raise
+            raise Failure(
+                f"This change waits for approval, and is not in force yet. {waiting} It takes effect by itself "
+                "if it is approved, so do not ask again. Go on with the task, and say that the change waits."
+            ) from None
 
     def committed(self) -> Generation | None:
         """The change that this very call made, if a crash cut it off before its result was journaled."""
@@ -102,6 +124,12 @@ class Caller:
         if self.run is None or self.call is None or history.head() == self.base:
             return None
         return history.made_by(self.run, self.call, after=self.base)
+
+
+def _is_for_later(path: str) -> bool:
+    """Whether the file is an entry, the instructions or a trigger, which no task needs in order to finish."""
+    wire = wire_at(path)
+    return wire[0] is TriggerConfig if wire else path == INSTRUCTIONS or prompt_at(path) is not None
 
 
 class Failure(Exception):
@@ -115,7 +143,7 @@ Handler: TypeAlias = Callable[[Caller, dict[str, Json]], Awaitable[str]]
 class Tool:
     """A tool that `changes` the agent runs alone and in its place, so later calls of that reply see the change.
 
-    Sparks and reflections get only the tools that are `also_for` them.
+    Sparks, reflections, guests and completions get only the tools that are `also_for` them.
     """
 
     spec: ToolSpec
@@ -128,7 +156,7 @@ class Tool:
     def suits(self, role: RunKind) -> bool:
         if self.only_for:
             return role == self.only_for
-        return role not in ("spark", "reflection") or role in self.also_for
+        return role not in _RESTRICTED or role in self.also_for
 
     @cached_property
     def signature(self) -> Signature:
