@@ -34,16 +34,17 @@ class RemoteTool:
     name: str
     description: str
     parameters: dict[str, Json]
+    read_only: bool = False
 
 
-def within_limits(name: str, description: str, schema: dict[str, Json]) -> RemoteTool | None:
+def within_limits(name: str, description: str, schema: dict[str, Json], read_only: bool) -> RemoteTool | None:
     """A description can be cut. A name or a schema cannot, so its tool is left out."""
     if not 0 < len(name) <= MAX_NAME_CHARS or not name.isprintable():
         return None
     if len(text := json.dumps(schema, ensure_ascii=False)) > MAX_SCHEMA_CHARS:
         return None
     parameters = {"properties": {}} | json.loads(well_formed(text)) | {"type": "object"}
-    return RemoteTool(name, well_formed(clip(description, MAX_DESCRIPTION_CHARS)), parameters)
+    return RemoteTool(name, well_formed(clip(description, MAX_DESCRIPTION_CHARS)), parameters, read_only)
 
 
 class Pace:

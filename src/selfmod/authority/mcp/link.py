@@ -134,7 +134,8 @@ async def _tools_of(client: Client) -> list[RemoteTool]:
         if (count := count + len(page.tools)) > limits.MAX_TOOLS:
             raise ServerError(f"it lists more than {limits.MAX_TOOLS} tools")
         for each in page.tools:
-            if tool := limits.within_limits(each.name, each.description or "", each.input_schema):
+            read_only = bool(each.annotations and each.annotations.read_only_hint)
+            if tool := limits.within_limits(each.name, each.description or "", each.input_schema, read_only):
                 found.setdefault(tool.name, tool)
         if not (cursor := page.next_cursor):
             return [found[name] for name in sorted(found)]
