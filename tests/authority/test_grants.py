@@ -166,8 +166,8 @@ async def test_a_granted_package_is_installed_within_the_owner_s_bounds(agent, i
 
     shutil.rmtree(home / "packages")
     process = await agent(call("version"), last_text, grants={"packages": ["tiny<2"]})
-    assert "version no longer loads, so it is switched off" in (await process.ask("Go")).answer
-    assert info(process, "version").off
+    assert "could not be installed" in (await process.ask("Go")).answer
+    assert not info(process, "version").off
 
 
 async def test_a_package_is_not_fetched_before_it_is_approved(agent, index, home):

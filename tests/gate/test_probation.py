@@ -109,3 +109,35 @@ async def test_calls_through_an_import_end_probation_too(agent):
     for n in range(10):
         await process.call("other", {"n": n})
     assert not info(process, "half").probation
+
+
+async def test_only_real_calls_of_an_imported_tool_count(agent):
+    process = await agent()
+    user = """
+        from tools.div import div
+        WARM = div(1, 1)
+        def other(n: int | None = None):
+            try:
+                return 0 if n is None else div(1, n)
+            except ZeroDivisionError:
+                return 0
+    """
+    await install(process, 'def div(a: int, b: int):\n    """Divide."""\n    return a / b', user)
+    for arguments in [{}] * 7 + [{"n": 0}]:
+        assert (await process.call("other", arguments)).ok
+    assert info(process, "div").calls == 0
+    await process.call("other", {"n": 2})
+    assert info(process, "div").calls == 1
+
+
+async def test_an_undo_restores_probation(agent):
+    process = await agent()
+    await install(process, GOOD)
+    await update(process, "half", FRAGILE)
+    await process.rollback(0)
+    await process.rollback(2)
+    assert info(process, "half").probation
+    await process.revert((await process.revert(4)).generation)
+    assert info(process, "half").probation
+    await fail(process, "half", 100, 200, 300)
+    assert info(process, "half").source == GOOD

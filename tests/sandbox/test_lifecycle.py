@@ -111,7 +111,7 @@ async def test_cancelling_a_job_kills_its_process(sandbox):
 async def test_the_pool_is_bounded():
     async with Sandbox(max_workers=2) as sandbox:
         async with sandbox.worker(SCOPE) as one, sandbox.worker(SCOPE) as two:
-            third = asyncio.create_task(run(sandbox, PID, replace(SCOPE, user="other")))
+            third = asyncio.create_task(run(sandbox, PID, replace(SCOPE, purpose="other")))
             pids = {value(await worker.call(PID, {})) for worker in (one, two)}
             assert len(pids) == 2
             assert not (await asyncio.wait([third], timeout=0.1))[0]
@@ -133,7 +133,8 @@ async def test_a_host_call_gets_a_worker_from_a_full_pool_and_idle_ones_are_reap
 async def test_a_dead_parent_is_replaced(sandbox):
     task, pid, parent = await spinning(lambda host: run(sandbox, SPIN, host=host))
     os.kill(parent, signal.SIGKILL)
-    assert (await task).fault == "crash"
+    with pytest.raises(SandboxError, match="no fault of the code"):
+        await task
     await dies(pid)
     assert value(await run(sandbox, PARENT)) != parent
 

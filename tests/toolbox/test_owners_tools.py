@@ -105,15 +105,19 @@ async def test_after_a_crash_only_calls_with_no_effect_run_again(agent):
 
     with Site({"/": slow_page}) as site:
         settings = {"tools": [send, think], "grants": {"hosts": [site.host]}}
-        first = await agent([call("send"), call("think"), call("fetch", url=site.url)], **settings)
+        first = await agent([call("think"), call("fetch", url=site.url)], call("send"), **settings)
         await install(first, declaring(FETCH, hosts=[site.host]))
         run = (await anext(first.stream("Go"))).run
+        await until(lambda: len(begun) == 2)
+        other = (await anext(first.stream("Go", user="other"))).run
         await until(lambda: len(begun) == 3)
         await first.stop()
         release.set()
-        process = await agent("Done", **settings)
+        process = await agent("Done", "Done", **settings)
         await finish(process, run)
-    sent, thought, fetched = process.config.model.requests[0].messages[-3:]
+        await finish(process, other)
+    results = {m.name: m for r in process.config.model.requests for m in r.messages if hasattr(m, "call_id")}
+    sent, thought, fetched = results["send"], results["think"], results["fetch"]
     assert sent.text.startswith("Outcome unknown")
     assert fetched.text.startswith(
         f"Outcome unknown: this call was interrupted after it had begun (GET {site.url}"

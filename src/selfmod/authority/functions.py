@@ -5,6 +5,9 @@ import inspect
 import json
 import logging
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from functools import partial
 from typing import Any, cast
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError, validate_call
@@ -17,7 +20,11 @@ from selfmod.core.text import clip, well_formed
 from selfmod.sandbox import Outcome
 from selfmod.sandbox.guest import convert
 
+MAX_THREADS = 512
+
 log = logging.getLogger("selfmod")
+# In the loop's own few threads, one user's slow calls would hold up everyone's, and each look-up of a host's name.
+_threads = ThreadPoolExecutor(MAX_THREADS, "selfmod-function")
 
 # What agent code imports in the function's place.
 _STAND_IN = """\
@@ -62,8 +69,10 @@ class OwnerFunction:
 
     async def call(self, arguments: dict[str, Json]) -> Outcome:
         try:
-            call = self._validated
-            result = await (call(**arguments) if self._is_async else asyncio.to_thread(call, **arguments))
+            call, loop = partial(self._validated, **arguments), asyncio.get_running_loop()
+            result = await (
+                call() if self._is_async else loop.run_in_executor(_threads, copy_context().run, call)
+            )
             value = convert.to_json(await convert.settle(result, self._output_bytes), self._output_bytes)
         except convert.TooLarge as error:
             return Outcome(fault="output", error=str(error))

@@ -59,6 +59,7 @@ class Outside:
     """`before` is told each action, and the untrusted source that will answer it, before it happens.
 
     `troubled` is whether the outside world gave an error. `tape` becomes None when it grows too long to keep.
+    `actions` are those that have begun.
     """
 
     hosts: tuple[str, ...]
@@ -72,6 +73,7 @@ class Outside:
     seclusion: Seclusion | None = None
     conversation: str = ""
     tape: Tape | None = field(default_factory=list)
+    actions: list[str] = field(default_factory=list)
     troubled: bool = False
     waited: float = 0
     _taped: int = 0
@@ -90,8 +92,17 @@ class Outside:
             self.tape = None
         return reply
 
+    @property
+    def changes(self) -> list[str]:
+        """The actions that were more than a look."""
+        return [action for action in self.actions if not action.startswith(("GET ", "HEAD "))]
+
+    def _begin(self, action: str, source: str | None) -> None:
+        self.before(action, source)
+        self.actions.append(action)
+
     async def _serve(self, kind: str, payload: Json) -> Json:
-        secrets, seconds, before = self.secrets, self.seconds, self.before
+        secrets, seconds, before = self.secrets, self.seconds, self._begin
         if self.seclusion and kind == "http":
             if (text := self.seclusion.page_for(self.conversation, payload)) is not None:
                 return page(payload["url"], text)[1]

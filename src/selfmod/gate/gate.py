@@ -18,6 +18,7 @@ from selfmod.gate.kit import Kit
 from selfmod.gate.programs import check_program
 from selfmod.gate.wires import servers_to_approve
 from selfmod.programs.source import PROGRAM
+from selfmod.sandbox import retry_if_lost
 
 _DEFERRED = "The other checks run after approval, when its packages may be installed."
 
@@ -40,16 +41,9 @@ class Gate:
                 ask = approval is None and self.asker.must_ask(patch, authority)
                 trials = checks.plan(kit, patch, before, after)
                 if trials != tried:
-                    found = checks.Examination(kit, patch.user, patch.supersedes, emit)
-                    for trial in trials:
-                        found.read(trial)
-                    if patch.kind == "change" and (source := patch.edits.get(PROGRAM)):
-                        await check_program(kit, source, partial(found.found, PROGRAM))
-                    if ask and authority.packages:
-                        found.checks.append(Check("", "deferred", True, _DEFERRED))
-                    else:
-                        for trial in trials:
-                            await found.run(trial)
+                    deferred = bool(ask and authority.packages)
+                    found = await retry_if_lost(partial(self._examine, patch, trials, deferred, emit))
+                    if not deferred:
                         tried = trials
                 if ask:
                     approval = await self.asker.ask_about_change(patch, before.tree, authority, found.checks)
@@ -108,6 +102,21 @@ class Gate:
         }
         new = Generation(1, "host", "rollback", "Copy the agent", self.kit.clock.now(), (), granted=lists)
         self.kit.records.history.commit(Patch(files, 0, "host", new.reason, "rollback"), new)
+
+    async def _examine(
+        self, patch: Patch, trials: list[checks.Trial], deferred: bool, emit: Emit
+    ) -> checks.Examination:
+        found = checks.Examination(self.kit, patch.user, patch.supersedes, emit)
+        for trial in trials:
+            found.read(trial)
+        if patch.kind == "change" and (source := patch.edits.get(PROGRAM)):
+            await check_program(self.kit, source, partial(found.found, PROGRAM))
+        if deferred:
+            found.checks.append(Check("", "deferred", True, _DEFERRED))
+        else:
+            for trial in trials:
+                await found.run(trial)
+        return found
 
     def _authority(self, patch: Patch, after: Catalog, approval: Approval | None) -> Needs:
         """What the patch's tools declare beyond the grants."""

@@ -194,8 +194,10 @@ class Kit:
         read, write = (tuple(sorted(paths, key=self.grants.rank)) for paths in (folders.read, folders.write))
         if self.seclusion:
             read, write = write + read, ()
-        confined = scope.confined or bundle.name in self.owned.built_in
-        return replace(scope, read=read, write=write, confined=confined)
+        return replace(scope, read=read, write=write, confined=self.is_confined(bundle))
+
+    def is_confined(self, bundle: Bundle) -> bool:
+        return self._scope.confined or bundle.name in self.owned.built_in
 
     @asynccontextmanager
     async def trial_worker(self, bundle: Bundle, user: str) -> AsyncIterator[Worker]:

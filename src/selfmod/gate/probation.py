@@ -6,7 +6,7 @@ import re
 from dataclasses import replace
 
 from selfmod.core.cases import CallCase, digest
-from selfmod.core.errors import Refusal
+from selfmod.core.errors import Refusal, SandboxError
 from selfmod.core.events import Emit
 from selfmod.core.names import tool_path
 from selfmod.core.tree import Patch
@@ -20,6 +20,7 @@ from selfmod.store.history import Version
 STRIKES = 3
 SUCCESSES = 10
 LOOK_BACK = 5
+UNDO_LOOK_BACK = 200
 
 # With no earlier version to compare, these are more often the doing of the arguments, or of a missing file.
 _EXCUSABLE = {"ValueError", "TypeError", "LookupError", "ArithmeticError", "OSError"}
@@ -34,12 +35,25 @@ def _successes(kit: Kit, name: str, text: str) -> int:
 
 
 def on_probation(kit: Kit, bundle: Bundle) -> list[Version]:
-    """While it is on probation, its version and some before that. An undo puts nothing on probation."""
+    """While it is on probation, its version and some that came before the change which made it.
+
+    The owner's undo brings a version back with the standing that it had. One that the host fell back on is left alone.
+    """
     text = bundle.code.sources[bundle.name]
     if _successes(kit, bundle.name, text) >= SUCCESSES:
         return []
-    versions = kit.records.history.versions(tool_path(bundle.name), LOOK_BACK + 1)
-    return versions if versions and versions[0].text == text and versions[0].kind == "change" else []
+    history, path = kit.records.history, tool_path(bundle.name)
+    versions = history.versions(path, LOOK_BACK + 1)
+    if not versions or versions[0].text != text:
+        return []
+    if versions[0].kind != "change":
+        versions = history.versions(path, UNDO_LOOK_BACK)
+    for age, version in enumerate(versions):
+        if version.text == text and version.author == "host":
+            break
+        if version.text == text and version.kind == "change":
+            return [versions[0], *versions[age + 1 :][:LOOK_BACK]]
+    return []
 
 
 async def judge(gate: Gate, bundle: Bundle, call: CallCase, outcome: Outcome, emit: Emit) -> str:
@@ -51,7 +65,11 @@ async def judge(gate: Gate, bundle: Bundle, call: CallCase, outcome: Outcome, em
         return ""
     for suspect in [catalog.bundle(name) for name in bundle.code.sources if name in catalog.made]:
         versions = on_probation(kit, suspect)
-        if versions and (refuge := await _refuge(kit, suspect, versions, bundle, call, outcome)):
+        try:
+            refuge = await _refuge(kit, suspect, versions, bundle, call, outcome) if versions else None
+        except SandboxError:  # Without the comparison, nothing is known against this version.
+            break
+        if refuge:
             kit.records.versions.strike(suspect.name, suspect.version)
             if kit.records.versions.get(suspect.name, suspect.version).strikes < STRIKES:
                 break

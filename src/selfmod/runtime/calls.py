@@ -1,9 +1,9 @@
 """Runs the calls of a model's reply, each at most once."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import takewhile
 
 from selfmod.core.entries import Use
 from selfmod.core.errors import Stop, Waiting
@@ -14,44 +14,48 @@ from selfmod.runtime.sizes import chars_within, tokens_of
 from selfmod.runtime.tracing import failed, span
 from selfmod.runtime.work import Work
 from selfmod.toolbox import Caller
+from selfmod.toolbox.effects import has_effects
+from selfmod.toolbox.running import UNKNOWN
 
 MAX_PARALLEL_CALLS = 8
 MAX_RESULT_TOKENS = 30_000
 
-UNKNOWN = (
-    "Outcome unknown: this call was interrupted after it had begun ({action}). "
-    "It may or may not have taken effect. Find out before you repeat it."
-)
-
 
 async def dispatch(work: Work, calls: Sequence[ToolCall]) -> None:
-    """Run those that have no result yet, side by side. A change to the agent runs alone, in its place."""
+    """Run those that have no result yet. One with effects runs alone, in its place; the rest run side by side."""
     unanswered = work.conversation.unanswered()
-    for changes, group in groupby((call for call in calls if call in unanswered), work.toolbox.changes_agent):
-        batch = list(group)
-        pending, halts = iter(batch), list[Stop | Waiting]()
-        if changes or len(batch) == 1:
-            await _each(work, pending, halts, in_order=True)
+    pending = [call for call in calls if call in unanswered]
+    while pending:
+        # Asked anew each time round, since a call may change the tools of those after it.
+        reading = (
+            list(takewhile(lambda call: not has_effects(work.toolbox, call), pending)) if pending[1:] else []
+        )
+        if len(reading) > 1:
+            await _side_by_side(work, reading)
         else:
-            try:
-                async with asyncio.TaskGroup() as lanes:
-                    for _ in batch[:MAX_PARALLEL_CALLS]:
-                        lanes.create_task(_each(work, pending, halts, in_order=False))
-            except ExceptionGroup as errors:
-                raise errors.exceptions[0] from None
-        if halts:
-            raise next((halt for halt in halts if isinstance(halt, Stop)), halts[0])
+            await _one(work, pending[0])
+        del pending[: max(1, len(reading))]
 
 
-async def _each(work: Work, calls: Iterator[ToolCall], halts: list[Stop | Waiting], in_order: bool) -> None:
+async def _side_by_side(work: Work, calls: Sequence[ToolCall]) -> None:
     """A call that has to stop or wait does not cut short the others."""
-    for call in calls:
-        try:
-            await _one(work, call)
-        except (Stop, Waiting) as halt:
-            halts.append(halt)
-            if in_order:
-                return
+    pending, halts = iter(calls), list[Stop | Waiting]()
+
+    async def lane() -> None:
+        for call in pending:
+            try:
+                await _one(work, call)
+            except (Stop, Waiting) as halt:
+                halts.append(halt)
+
+    try:
+        async with asyncio.TaskGroup() as lanes:
+            for _ in calls[:MAX_PARALLEL_CALLS]:
+                lanes.create_task(lane())
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
+    if halts:
+        raise next((halt for halt in halts if isinstance(halt, Stop)), halts[0])
 
 
 async def _one(work: Work, call: ToolCall) -> None:
@@ -82,6 +86,7 @@ async def _make(work: Work, call: ToolCall, base: int) -> ToolResult:
             result = await work.toolbox.call(caller, call)
             if not result.ok:
                 failed(current, "tool_error")
+        await work.kit.records.writable()
         return result
     except Waiting:
         work.run = work.kit.budget.refund(work.run, "tool_calls")  # It is charged when it is made.

@@ -1,7 +1,7 @@
 """What the host asks of a worker, and what it gets back."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from selfmod.core.messages import Json
@@ -30,11 +30,15 @@ class Scope:
 
 @dataclass(frozen=True)
 class Code:
-    """The module `tools.<name>` and its function `entry`. `sources` holds it and each tool it imports."""
+    """The module `tools.<name>` and its function `entry`. `sources` holds it and each tool it imports.
+
+    `counted` names the entry point of each imported tool whose calls are to be reported.
+    """
 
     name: str
     entry: str
     sources: Mapping[str, str]
+    counted: Mapping[str, str] = field(default_factory=dict)
 
 
 Fault: TypeAlias = Literal["load", "arguments", "exception", "timeout", "memory", "output", "crash"]
@@ -45,7 +49,7 @@ class Outcome:
     """`value` is the result as JSON text. With a `fault`, `error` says what went wrong, for a model to read.
 
     Whatever goes wrong while the module is imported is a `load` fault. `raised` names the classes of an
-    exception, most specific first.
+    exception, most specific first. `called` are the counted tools that were called and did not raise.
     """
 
     value: str = "null"
@@ -53,6 +57,7 @@ class Outcome:
     fault: Fault | None = None
     error: str = ""
     raised: tuple[str, ...] = ()
+    called: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

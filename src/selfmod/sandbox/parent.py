@@ -13,6 +13,7 @@ from pathlib import Path
 
 from selfmod.core.errors import SandboxError
 from selfmod.sandbox.guest import wire
+from selfmod.sandbox.losses import WorkerLost
 
 GUEST = Path(__file__).with_name("guest")
 START_SECONDS = 60
@@ -68,7 +69,10 @@ class ForkParent:
         if not self._hello.done():
             await asyncio.wait([self._hello], timeout=START_SECONDS)
         if not (self._hello.done() and self._hello.result()):
+            died = self._hello.done()
             self._bury()
+            if died and not self._last_words:
+                raise WorkerLost("its parent process ended as it started")
             raise SandboxError(
                 f"The sandbox's parent process did not start: {self._last_words or 'it gave no answer'}. "
                 f"Check that {sys.executable} runs with an empty environment."
@@ -80,10 +84,10 @@ class ForkParent:
         self.order(wire.FORK, number, (channel, output))
         return number
 
-    def end(self, number: int) -> asyncio.Future[str]:
+    def end(self, number: int, order: bytes) -> asyncio.Future[str]:
         """Kill a worker. The future gets its exit status, or an empty string if that is unknown."""
         status = self._replies[number] = self._loop.create_future()
-        self.order(wire.END, number)
+        self.order(order, number)
         if self._gone.is_set():
             self._settle(number, "")
         return status

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 
 from selfmod.core.errors import SandboxError
 from selfmod.sandbox.jobs import Scope
+from selfmod.sandbox.losses import retry_if_lost
 from selfmod.sandbox.parent import ForkParent
 from selfmod.sandbox.process import Fatal, Process, setup_of
 
@@ -30,10 +31,7 @@ class Pool:
                 self._busy.add(process)
                 return process
         try:
-            try:
-                return await self._start(scope)
-            except Fatal:  # the spare or the parent may have died unnoticed
-                return await self._start(scope)
+            return await retry_if_lost(lambda: self._start(scope))
         except (Fatal, OSError) as error:
             reason = error.error if isinstance(error, Fatal) else error
             raise SandboxError(

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import select
 import signal
 import socket
 from collections.abc import Mapping
@@ -13,10 +14,12 @@ from selfmod.core.messages import Json
 from selfmod.sandbox import untrusted
 from selfmod.sandbox.guest import wire
 from selfmod.sandbox.jobs import Fault, Scope
+from selfmod.sandbox.losses import WorkerLost
 from selfmod.sandbox.parent import START_SECONDS, ForkParent
 
 _PRINTED_BYTES = 8_000  # kept from each end of what a job prints
 _PAUSE_AFTER_SECONDS = 0.05
+_STALL_SECONDS = 5
 
 
 class Fatal(Exception):
@@ -77,7 +80,11 @@ class Process:
 
     @property
     def usable(self) -> bool:
-        broken = self._status or self._reader.at_eof() or self._reader.exception()
+        broken = bool(self._status or self._reader.at_eof() or self._reader.exception())
+        if self._socket and not broken:  # nothing reads a spare's channel yet
+            hangup = select.poll()
+            hangup.register(self._socket, select.POLLHUP)
+            broken = bool(hangup.poll(0))
         return not (self.spent or broken) and self._parent.alive
 
     def remember(self, sources: Mapping[str, str]) -> None:
@@ -94,7 +101,7 @@ class Process:
             transport, _ = await self._loop.create_unix_connection(lambda: protocol, sock=channel)
             if self._status:
                 transport.abort()
-                raise Fatal("crash", "It was ended while it started.")
+                raise WorkerLost("a worker was ended as it started")
             self._writer = asyncio.StreamWriter(transport, protocol, self._reader, self._loop)
             self._loop.add_reader(self._output, self._read_output)
             hello = await self.exchange(None, START_SECONDS)
@@ -110,10 +117,11 @@ class Process:
             raise
 
     async def exchange(self, body: bytes | None, seconds: float) -> dict[str, Json]:
-        """Send a message and wait for the next one from the worker. Raises `Fatal`."""
+        """Send a message and wait for the next one from the worker. Raises `Fatal` or `WorkerLost`."""
         assert self._writer is not None
+        deadline = self._loop.time() + max(seconds, 0)
         try:
-            async with asyncio.timeout(seconds):
+            async with asyncio.timeout_at(deadline):
                 if body is not None:
                     self._writer.write(wire.frame(body))
                     await self._writer.drain()
@@ -125,15 +133,17 @@ class Process:
                     raise Fatal("output", f"The worker sent a message of {size:,} bytes. Send less.")
                 return untrusted.message(await self._reader.readexactly(size))
         except TimeoutError:
+            if self._loop.time() > deadline + _STALL_SECONDS:  # The answer may have come in time.
+                raise WorkerLost("the host stood still while the code ran") from None
             raise Fatal(
                 "timeout",
                 f"The code was stopped after {self.scope.seconds:g} seconds. "
                 "Look for an endless loop or a long wait, or do less in one call.",
             ) from None
         except (asyncio.IncompleteReadError, OSError):
-            status = self.end()
+            status = self.end(wire.EXAMINE)
             await asyncio.wait([status], timeout=5)
-            raise Fatal("crash", _how_it_ended(status.result() if status.done() else "")) from None
+            raise _how_it_ended(status.result() if status.done() else "") from None
         except ValueError as error:
             raise Fatal.garbled(error) from None
 
@@ -164,11 +174,11 @@ class Process:
             self._paused = False
             self._parent.order(wire.RESUME, self._number)
 
-    def end(self) -> asyncio.Future[str]:
+    def end(self, order: bytes = wire.END) -> asyncio.Future[str]:
         """Kill the process, without waiting. The future gets its exit status."""
         if self._status is None:
             self._drain()
-            self._status = self._parent.end(self._number)
+            self._status = self._parent.end(self._number, order)
             if self._pause_timer:
                 self._pause_timer.cancel()
             self._loop.remove_reader(self._output)
@@ -207,18 +217,23 @@ class Process:
         return False
 
 
-def _how_it_ended(status: str) -> str:
+def _how_it_ended(status: str) -> Fatal | WorkerLost:
     if not status:
-        return "The worker ended because the sandbox's parent process did. Try again."
+        return WorkerLost("its parent process ended, or could not fork")
     code = int(status)
-    if code in (-signal.SIGKILL, wire.CHANNEL_LOST):
-        return (
-            "The worker closed its channel to the host, or was killed. "
-            "Do not close descriptors that the code did not open."
+    if -code in wire.OUTSIDE_SIGNALS:
+        return WorkerLost("a worker was killed from outside, perhaps because the machine is short of memory")
+    if code == wire.CHANNEL_LOST:
+        error = (
+            "The worker closed its channel to the host. Do not close descriptors that the code did not open."
         )
-    if code < 0:
-        return (
+    elif code < 0:
+        error = (
             f"The worker crashed: {signal.strsignal(-code)} (signal {-code}). "
             "Look for very deep recursion, or a misuse of ctypes or signals."
         )
-    return f"The worker exited with status {code} before it answered. Return a value or raise; do not exit."
+    else:
+        error = (
+            f"The worker exited with status {code} before it answered. Return a value or raise; do not exit."
+        )
+    return Fatal("crash", error)

@@ -6,9 +6,12 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Self, cast
 
+from selfmod.core.guests import is_guest
 from selfmod.sandbox import selfcheck
 from selfmod.sandbox.jobs import Scope
+from selfmod.sandbox.losses import retry_if_lost
 from selfmod.sandbox.parent import ForkParent
+from selfmod.sandbox.places import Places
 from selfmod.sandbox.pool import Pool
 from selfmod.sandbox.selfcheck import Mode, Report
 from selfmod.sandbox.worker import Worker, nesting
@@ -24,8 +27,8 @@ class Sandbox:
         self._pool = Pool(self._parent_for, max_workers, idle_seconds)
         # A host call may need a worker while its own worker waits. With one set of places for both,
         # a full pool would wait for itself.
-        self._places: dict[int, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(max_workers))
-        self._patient_places = asyncio.Semaphore(4 * max_workers)
+        self._places: dict[int, Places] = defaultdict(lambda: Places(max_workers))
+        self._patient_places = Places(4 * max_workers)
         self._parent: ForkParent | None = None
         self._check: asyncio.Task[Report] | None = None
 
@@ -61,11 +64,12 @@ class Sandbox:
 
     @asynccontextmanager
     async def worker(self, scope: Scope, fresh: bool = False) -> AsyncIterator[Worker]:
-        """Lend a worker, waiting if all are busy. A `fresh` one was never used and is never used again.
+        """Lend a worker, once its user has a place. A `fresh` one was never used and is never used again.
 
         Raises `Refusal` if the scope's folders or packages cannot be given.
         """
-        async with self._patient_places if scope.patient else self._places[nesting.get()]:
+        places = self._patient_places if scope.patient else self._places[nesting.get()]
+        async with places.take(scope.agent, "guests" if is_guest(scope.user) else f"user {scope.user}"):
             worker = Worker(self._pool, await self._pool.take(scope, fresh), fresh)
             try:
                 yield worker
@@ -76,7 +80,7 @@ class Sandbox:
         """A finished check stands only if it passed, and only for the parent that it ran under."""
         check = self._check
         if check is None or (check.done() and not self._proved(check)):
-            check = self._check = asyncio.get_running_loop().create_task(self._prove())
+            check = self._check = asyncio.get_running_loop().create_task(retry_if_lost(self._prove))
             check.add_done_callback(lambda task: task.cancelled() or task.exception())
         return check
 

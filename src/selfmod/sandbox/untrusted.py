@@ -47,14 +47,17 @@ def message(body: bytes) -> dict[str, Json]:
 def outcome(answer: dict[str, Json], printed: str, output_bytes: int) -> Outcome:
     value, fault = answer.get("value", "null"), answer.get("fault")
     error, raised = answer.get("error", ""), answer.get("raised", [])
+    called = answer.get("called", [])
     if not (
         fault in _FAULTS
         and isinstance(raised, list)
-        and all(isinstance(text, str) for text in (value, error, *raised))
+        and isinstance(called, list)
+        and all(isinstance(text, str) for text in (value, error, *raised, *called))
     ):
         raise ValueError("an answer of the wrong shape")
     if "value" in answer:
         if len(value.encode()) > output_bytes:
             raise ValueError("a result beyond the limit")
         parse(value)
-    return Outcome(value, printed, fault, clip(error, MAX_ERROR_CHARS), tuple(n[:100] for n in raised[:20]))
+    kinds = tuple(name[:100] for name in raised[:20])
+    return Outcome(value, printed, fault, clip(error, MAX_ERROR_CHARS), kinds, tuple(called))

@@ -14,6 +14,7 @@ from selfmod.core.messages import Json
 from selfmod.sandbox import untrusted
 from selfmod.sandbox.guest.wire import MAX_REPLY_BYTES, MAX_REQUESTS
 from selfmod.sandbox.jobs import Code, ExampleFailure, HostCall, Outcome, Scope
+from selfmod.sandbox.losses import WorkerLost
 from selfmod.sandbox.pool import Pool
 from selfmod.sandbox.process import Fatal, Process
 
@@ -22,7 +23,10 @@ nesting: ContextVar[int] = ContextVar("nesting", default=0)
 
 
 class Worker:
-    """Does one job at a time. After a fatal fault, the next job gets a new process."""
+    """Does one job at a time. After a fatal fault, the next job gets a new process.
+
+    A job that is cut short from outside raises `WorkerLost`.
+    """
 
     def __init__(self, pool: Pool, process: Process, fresh: bool) -> None:
         self.scope: Scope = process.scope
@@ -95,10 +99,11 @@ class Worker:
             process.wake()
             try:
                 yield _Job(process, host, self.scope.seconds)
-            except BaseException:
+            except BaseException as error:
                 process.end()
+                if isinstance(error, WorkerLost):
+                    self._pool.check_open()  # a job that `close` cut short is not to be tried again
                 raise
-            self._pool.check_open()  # a job that `close` cut short is not the code's fault
             if process.spent:
                 process.end()
             process.rest()
@@ -134,8 +139,9 @@ class _Job:
         }
         process.jobs += 1
         fields |= {"kind": kind, "job": process.jobs, "output_bytes": scope.output_bytes}
+        fields |= {"name": code.name, "entry": code.entry, "sources": sources, "counted": dict(code.counted)}
         try:
-            body = json.dumps(fields | {"name": code.name, "entry": code.entry, "sources": sources}).encode()
+            body = json.dumps(fields).encode()
         except (ValueError, RecursionError) as error:
             return Outcome(fault="arguments", error=f"The arguments cannot be sent as JSON: {error}")
         process.remember(code.sources)

@@ -1,8 +1,10 @@
 """Makes one real call to a tool of the owner's or the agent's, and keeps the record of it."""
 
+import asyncio
 import json
 import time
 from dataclasses import replace
+from functools import partial
 
 from selfmod.authority.outside import Outside
 from selfmod.core.approvals import Approval
@@ -12,14 +14,27 @@ from selfmod.core.messages import Json
 from selfmod.core.names import tool_path
 from selfmod.core.needs import Needs
 from selfmod.core.text import clip
+from selfmod.core.toolfile import read_tool
 from selfmod.core.tree import diff
 from selfmod.gate import Kit, probation
 from selfmod.gate.catalog import Bundle
 from selfmod.gate.checks import Examination, fingerprint
-from selfmod.sandbox import Outcome
+from selfmod.sandbox import Outcome, Scope, WorkerLost, retry_if_lost
+from selfmod.toolbox.drafts import remove_drafts
 from selfmod.toolbox.tool import Caller, Failure
 
 MAX_RECORDED_SECONDS = 2
+
+_WRITERS = {"write_file", "edit_file"}
+_CUT_SHORT = ("timeout", "memory", "output", "crash")
+
+UNKNOWN = (
+    "Outcome unknown: this call was interrupted after it had begun ({action}). "
+    "It may or may not have taken effect. Find out before you repeat it."
+)
+_BEGUN = (
+    "Before it failed, it had begun this: {action}. Find out what came of that before you repeat the call."
+)
 
 
 async def run_tool(caller: Caller, bundle: Bundle, arguments: dict[str, Json]) -> str:
@@ -32,36 +47,36 @@ async def run_tool(caller: Caller, bundle: Bundle, arguments: dict[str, Json]) -
             caller.contact(f"call {name}", None)
         began = time.monotonic()
         outcome = await function.call(arguments)
-        count(name, bundle.version, bool(outcome.fault), time.monotonic() - began, kit.clock.now())
+        seconds = time.monotonic() - began
+        await kit.records.writable()
+        count(name, bundle.version, bool(outcome.fault), seconds, kit.clock.now())
         return _shown(name, outcome)
 
-    scope = kit.scope(bundle, caller.user)
-    try:
-        scope = replace(scope, packages=await kit.install(bundle))
-    except Refusal as refusal:
-        raise _broken(kit, bundle, str(refusal)) from None
+    scope = replace(kit.scope(bundle, caller.user), packages=await kit.install(bundle))
     await verify(kit, bundle)
     await _confirm(caller, bundle, arguments)
     for folder in scope.write + scope.read:
         # Writing a file tells the model nothing of what the folder holds.
-        source = None if name in ("write_file", "edit_file") and name in kit.owned.built_in else folder
+        source = None if name in _WRITERS and name in kit.owned.built_in else folder
         caller.contact(f"open {folder}", source, effect=folder in scope.write or not scope.confined)
     if not scope.confined:
         caller.contact(f"run {name} unconfined", "unconfined code")
     outside = _outside(caller, bundle, next(iter(scope.write + scope.read), None))
-    async with kit.sandbox.worker(scope) as worker:
-        began = time.monotonic()
-        outcome = await worker.call(bundle.code, arguments, outside)
-        seconds = time.monotonic() - began
+    try:
+        outcome, seconds = await retry_if_lost(partial(_attempt, kit, scope, bundle, arguments, outside))
+    except WorkerLost as loss:
+        raise Failure(f"{loss} The call has had no effect.") from None
+    await kit.records.writable()
     count(name, bundle.version, bool(outcome.fault), seconds, kit.clock.now())
 
-    for imported in bundle.code.sources.keys() - {name} if not outcome.fault else ():
-        if imported not in kit.owned.sources:
-            count(imported, digest(bundle.code.sources[imported]), False, seconds, kit.clock.now())
+    for imported in (bundle.code.sources.keys() - {name}) & {*outcome.called} if not outcome.fault else ():
+        count(imported, digest(bundle.code.sources[imported]), False, seconds, kit.clock.now())
     if kit.seclusion and outcome.fault and bundle.needs.write:  # Its folders were open for reading only.
         kit.seclusion.blocked.add(caller.conversation)
     if outcome.fault == "load":
-        raise _broken(kit, bundle, outcome.error)
+        switch_off(kit, bundle, outcome.error)
+        error = _with_warning(outcome, scope, outside).error
+        raise Failure(f"{name} no longer loads, so it is switched off:\n{error}")
     if caller.run is None:
         switch_on(kit, bundle)
     case = CallCase(
@@ -71,10 +86,15 @@ async def run_tool(caller: Caller, bundle: Bundle, arguments: dict[str, Json]) -
         caller.user,
         outside.tape or [],
     )
-    if outcome.fault and outcome.fault != "arguments" and not outside.troubled and caller.role != "spark":
+    if (
+        outcome.fault
+        and outcome.fault != "arguments"
+        and not outside.troubled
+        and caller.role not in ("spark", "guest")
+    ):
         if verdict := await probation.judge(caller.toolbox.gate, bundle, case, outcome, caller.emit):
             outcome = replace(outcome, error=f"{outcome.error}\n{verdict}")
-    elif not outcome.fault and name not in kit.owned.sources and scope.confined:
+    elif not outcome.fault and name not in kit.owned.sources and scope.confined and caller.role != "guest":
         repeatable = outside.tape is not None and not outside.troubled and not bundle.needs.folders
         if (
             repeatable
@@ -82,7 +102,50 @@ async def run_tool(caller: Caller, bundle: Bundle, arguments: dict[str, Json]) -
             and not kit.secrets.found_in(outcome.value)
         ):
             kit.records.cases.record(name, case)
-    return _shown(name, outcome)
+    return _shown(name, _with_warning(outcome, scope, outside))
+
+
+async def _attempt(
+    kit: Kit, scope: Scope, bundle: Bundle, arguments: dict[str, Json], outside: Outside
+) -> tuple[Outcome, float]:
+    """The outcome, and the seconds that it took. Raises `WorkerLost` only if the call is safe to make again."""
+    imported = bundle.code.sources.keys() - {bundle.name} - kit.owned.sources.keys()
+    code = replace(
+        bundle.code, counted={name: read_tool(name, bundle.code.sources[name]).entry for name in imported}
+    )
+
+    async def serve(kind: str, payload: Json) -> Json:
+        await kit.records.writable()  # The intent is journaled first.
+        return await outside(kind, payload)
+
+    async with kit.sandbox.worker(scope) as worker:
+        began, outcome = time.monotonic(), None
+        try:
+            outcome = await worker.call(code, arguments, serve)
+            return outcome, time.monotonic() - began
+        except WorkerLost as loss:
+            if action := _begun(scope, outside):
+                raise Failure(f"{UNKNOWN.format(action=action)}\n{loss}") from None
+            raise
+        finally:
+            cut_short = outcome is None or outcome.fault in _CUT_SHORT
+            if cut_short and not _WRITERS.isdisjoint(code.sources):
+                await asyncio.to_thread(remove_drafts, scope.write)
+
+
+def _begun(scope: Scope, outside: Outside) -> str | None:
+    """The effect that a call which was cut short is most likely to have had, if it can have had any."""
+    unseen = [f"open {folder}" for folder in scope.write] if scope.confined else ["run unconfined"]
+    return next(iter(outside.changes + unseen + outside.actions), None)
+
+
+def _with_warning(outcome: Outcome, scope: Scope, outside: Outside) -> Outcome:
+    """A model takes a failed call for one that did nothing, unless it is told otherwise."""
+    if outcome.fault in _CUT_SHORT and (action := _begun(scope, outside)):
+        return replace(outcome, error=f"{UNKNOWN.format(action=action)}\n{outcome.error}")
+    if outcome.fault and outside.changes:
+        return replace(outcome, error=f"{outcome.error}\n{_BEGUN.format(action=outside.changes[0])}")
+    return outcome
 
 
 async def verify(kit: Kit, bundle: Bundle) -> None:
@@ -92,16 +155,11 @@ async def verify(kit: Kit, bundle: Bundle) -> None:
         wanted = fingerprint(kit, each)
         if wanted and kit.records.versions.get(name, each.version).verified != wanted:
             try:
-                await Examination(kit).owner_checks(each)
+                await retry_if_lost(partial(Examination(kit).owner_checks, each))
             except Refusal as refusal:
                 switch_off(kit, bundle, str(refusal))
                 raise Refusal(f"{bundle.name} is switched off: {refusal}") from None
             kit.records.versions.set(name, each.version, verified=wanted)
-
-
-def _broken(kit: Kit, bundle: Bundle, error: str) -> Failure:
-    switch_off(kit, bundle, error)
-    return Failure(f"{bundle.name} no longer loads, so it is switched off:\n{error}")
 
 
 def switch_off(kit: Kit, bundle: Bundle, reason: str) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from selfmod.core.errors import Refusal
@@ -12,6 +13,7 @@ from selfmod.gate import Kit
 from selfmod.gate.catalog import Bundle, Catalog
 from selfmod.gate.checks import fingerprint
 from selfmod.gate.probation import on_probation
+from selfmod.sandbox import retry_if_lost
 from selfmod.toolbox.running import switch_on, verify
 
 
@@ -69,12 +71,15 @@ async def review(kit: Kit, only: str | None = None) -> None:
         bundle = catalog.bundle(name)
         try:
             await verify(kit, bundle)
-            if bundle.digest in off:
-                async with kit.trial_worker(bundle, "") as worker:
-                    if not (await worker.load(bundle.code)).fault:
-                        switch_on(kit, bundle)
+            if bundle.digest in off and await retry_if_lost(partial(_loads, kit, bundle)):
+                switch_on(kit, bundle)
         except Refusal:
             continue  # It stays switched off, with its reason.
+
+
+async def _loads(kit: Kit, bundle: Bundle) -> bool:
+    async with kit.trial_worker(bundle, "") as worker:
+        return not (await worker.load(bundle.code)).fault
 
 
 def _why_off(kit: Kit, bundle: Bundle, off: dict[str, str]) -> str | None:

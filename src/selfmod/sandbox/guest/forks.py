@@ -61,19 +61,32 @@ def _obey(control: socket.socket, workers: dict[int, int], confinement: Confinem
             workers[number] = os.fork() or _become_worker(parent, fds, confinement)
         for fd in fds:
             os.close(fd)
-    elif order == wire.END:
-        status = _end(workers.pop(number)) if number in workers else ""
+    elif order in (wire.END, wire.EXAMINE):
+        end = _end if order == wire.END else _examine
+        status = end(workers.pop(number)) if number in workers else ""
         control.sendall(f"{number} {status}\n".encode())
     elif number in workers:
         os.kill(workers[number], signal.SIGSTOP if order == wire.PAUSE else signal.SIGCONT)
 
 
 def _end(pid: int) -> int:
-    """Workers are reaped here and nowhere else, so `pid` is still the worker's."""
+    """A worker is reaped only as it is ended, so `pid` is still the worker's."""
     for kill in (os.kill, os.killpg):  # an unconfined worker may have children
         with suppress(ProcessLookupError, PermissionError):
             kill(pid, signal.SIGKILL)
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
+
+def _examine(pid: int) -> int:
+    """End a worker whose channel has closed. If it can still be stopped, it closed the channel itself."""
+    os.kill(pid, signal.SIGSTOP)
+    status = os.waitpid(pid, os.WUNTRACED)[1]
+    if os.WIFSTOPPED(status):
+        _end(pid)
+        return wire.CHANNEL_LOST
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(pid, signal.SIGKILL)
+    return os.waitstatus_to_exitcode(status)
 
 
 def _become_worker(parent: int, fds: list[int], confinement: Confinement) -> NoReturn:

@@ -10,6 +10,8 @@ import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
+from . import tally
+
 _Stamp = dict[str, str | None]
 _EVERY_TOOL = "*"
 
@@ -19,6 +21,7 @@ class Tools:
 
     def __init__(self) -> None:
         self.sources: dict[str, str] = {}
+        self.counted: dict[str, str] = {}
         self._known: dict[str, str] = {}
         self._shelf: dict[str, tuple[_Stamp, ModuleType]] = {}
         self._package = ModuleType("tools")
@@ -75,7 +78,11 @@ class Tools:
         source, path = self.sources[name], f"tools/{name}.py"
         # With no modification time, linecache never looks for the file on disk.
         linecache.cache[path] = (len(source), None, io.StringIO(source, newline=None).readlines(), path)
-        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+        code: str | ast.Module = source
+        if name in self.counted:
+            code = ast.parse(source, path)
+            tally.instrument(name, self.counted[name], code, vars(module))
+        exec(compile(code, path, "exec", dont_inherit=True), vars(module))
 
 
 @functools.lru_cache(maxsize=1024)

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
-from . import convert, examples, host, steps
+from . import convert, examples, host, steps, tally
 from .modules import tools
 from .tracebacks import describe
 
@@ -23,6 +23,7 @@ _groups: dict[str, dict[str, Any]] = {}
 def _load(job: _Message) -> _Message:
     _groups.clear()
     tools.select(job["sources"])
+    tools.counted = job["counted"]
     try:
         entry = getattr(tools.load(job["name"]), job["entry"], None)
     except BaseException as error:
@@ -43,7 +44,8 @@ def _call(job: _Message) -> _Message:
         args, kwargs = convert.bind(entry, job["arguments"])
     except convert.BadArguments as error:
         return {"fault": "arguments", "error": str(error)}
-    return _result_of(lambda: entry(*args, **kwargs), job["output_bytes"])
+    tally.take()  # what ran during an import was no part of this call
+    return _result_of(lambda: entry(*args, **kwargs), job["output_bytes"]) | {"called": tally.take()}
 
 
 def _step(job: _Message) -> _Message:
@@ -95,7 +97,7 @@ def warm_up() -> None:
     tools.install()
     steps.install()
     job = {"name": "_", "entry": "f", "sources": {"_": "def f(x: int): return x"}, "output_bytes": 100}
-    _call({**job, "arguments": {"x": 1}})
+    _call({**job, "arguments": {"x": 1}, "counted": {}})
     examples.failure({}, 100, "1 / 0", "", "ZeroDivisionError", 0)
     tools.select({})
 

@@ -4,10 +4,13 @@ import errno
 import fcntl
 import mmap
 import os
+import signal
 import socket
 import struct
 import termios
 from typing import Any
+
+from .wire import OUTSIDE_SIGNALS
 
 _ALWAYS = """
     read readv pread64 preadv preadv2 write writev pwrite64 pwritev pwritev2 lseek close dup dup2 dup3
@@ -62,8 +65,10 @@ def compile_filter(seccomp: Any, files: bool, truncate: bool) -> bytes:
     # Threads, but no processes. A filter cannot see clone3's flags, and ENOSYS sends libc back to clone.
     allow("clone", masked(0, _CLONE_THREAD | _CLONE_NAMESPACES, _CLONE_THREAD))
     rules.add_rule(seccomp.ERRNO(errno.ENOSYS), "clone3")
-    allow("kill", equal(0, _OWN_PID))
-    allow("tgkill", equal(0, _OWN_PID))
+    for number in range(signal.SIGRTMIN + 1):
+        if number not in OUTSIDE_SIGNALS:
+            allow("kill", equal(0, _OWN_PID), equal(1, number))
+            allow("tgkill", equal(0, _OWN_PID), equal(2, number))
     allow("prlimit64", equal(0, 0), equal(2, 0))
 
     # The pages of a shared anonymous mapping outlive a partial unmap, and so escape the memory limit.

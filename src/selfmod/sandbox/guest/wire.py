@@ -4,7 +4,7 @@ import struct
 
 # An order to the fork parent: what to do, and the host's number for the worker.
 ORDER = struct.Struct("!cQ")
-FORK, PAUSE, RESUME, END = b"f", b"p", b"r", b"e"
+FORK, PAUSE, RESUME, END, EXAMINE = b"f", b"p", b"r", b"e", b"x"
 
 # A frame on a worker's channel is this header, then JSON. The mark tells a frame from stray bytes.
 HEADER = struct.Struct("!2sI")
@@ -12,6 +12,8 @@ MARK = b"\xf5\x4d"
 
 CHANNEL_FD = 3
 CHANNEL_LOST = 113  # the exit status of a worker that finds its channel closed
+# A confined worker cannot send itself these, so a death by one of them is never its code's doing.
+OUTSIDE_SIGNALS = (9, 15)  # SIGKILL and SIGTERM
 
 MAX_REQUEST_BYTES = 8_000_000
 MAX_REPLY_BYTES = 32_000_000
