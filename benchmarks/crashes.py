@@ -1,8 +1,8 @@
-"""Kills a real `selfmod serve` with SIGKILL at random moments under load, and checks what it promised.
+"""Kills a real `selfmod serve`, its sandbox's parent and its workers under load, and checks what it promised.
 
 python benchmarks/crashes.py [KILLS] [SEED]
 
-The model is a script. The code is that of the fault test, so this needs a checkout.
+The model is a script. The code is that of the fault test, so this needs a checkout, and Linux.
 """
 
 import sys
@@ -15,7 +15,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from tests.server.crashing import crash
 
 
-def main(kills: int = 200, seed: int = 0) -> None:
+def main(kills: int = 1000, seed: int = 0) -> None:
     began = time.monotonic()
     with tempfile.TemporaryDirectory() as folder:
         figures = crash(Path(folder), kills, seed)

@@ -1,4 +1,4 @@
-"""Kills a real server again and again while it works, and then checks what it promised."""
+"""Kills a real server and its sandbox again and again while they work, and then checks what it promised."""
 
 import random
 import re
@@ -11,14 +11,18 @@ from pathlib import Path
 
 import httpx2
 
+from selfmod.core.cases import digest
 from selfmod.core.messages import ToolResult
 from selfmod.store import Store
 from tests.support.agents import constant, declaring
+from tests.support.processes import kill, sandbox_parents, sandbox_workers
 from tests.support.provider import SPECS, Provider, Turn
 from tests.support.served import HOOK, Served, signed, wait_for, write_manifest
 from tests.support.site import Site
 
 CONVERSATIONS = 40
+# Each server outlasts these kills, and is then killed itself.
+SANDBOX_KILLS = (("the sandbox's parent", sandbox_parents), ("the sandbox's workers", sandbox_workers)) * 2
 NOTIFY = """
 from urllib.request import urlopen
 def notify(url: str, key: str):
@@ -26,8 +30,12 @@ def notify(url: str, key: str):
 """
 
 
+def _is_settled(result: str) -> bool:
+    return bool(re.search(r"^ok$|^Outcome unknown|returned:|is removed", result))
+
+
 class Load:
-    """Each event has one effect, and every third also makes a tool and removes it. It is resent until a 202."""
+    """Each event has one effect, and every third also makes a tool, calls it and removes it. It is resent until a 202."""
 
     def __init__(self, site: Site):
         self.acknowledged: dict[int, str] = {}
@@ -36,7 +44,7 @@ class Load:
         self._site = site
 
     def turn(self, seen):
-        """It never repeats a call, so an effect that happens twice is the runtime's doing."""
+        """It tries a failed call again, unless it is told that the outcome is unknown."""
         tasks = [
             (i, re.search(r"event-(\d+)", text))
             for i, (role, text) in enumerate(seen.messages)
@@ -45,9 +53,11 @@ class Load:
         start, number = [(i, int(match[1])) for i, match in tasks if match][-1]
         calls = [("notify", {"url": f"{self._site.url}/effect", "key": str(number)})]
         if number % 3 == 0:
-            calls.append(("create_tool", {"python_code": constant(f"made_{number}", number)}))
+            calls.append(
+                ("create_tool", {"python_code": constant(f"made_{number}", number), "call_with": {}})
+            )
             calls.append(("remove_tool", {"tool_name": f"made_{number}"}))
-        done = sum(role == "tool" for role, _ in seen.messages[start:])
+        done = sum(role == "tool" and _is_settled(text) for role, text in seen.messages[start:])
         return Turn(calls=[calls[done]]) if done < len(calls) else "Done."
 
     def send(self, served: Served):
@@ -76,22 +86,37 @@ class Load:
 def crash(folder: Path, kills: int, seed: int = 0) -> dict[str, int]:
     """Returns what happened, in figures. Raises `AssertionError` if a promise was broken."""
     rng, home, interrupted = random.Random(seed), folder / "home", 0
-    with Site({"/effect": lambda request: (time.sleep(0.02), (200, {}, "ok"))[1]}) as site:
+    killed, in_flight = Counter(), threading.Event()
+
+    def effect(request):
+        in_flight.set()
+        time.sleep(0.02)
+        return 200, {}, "ok"
+
+    def await_a_moment():
+        """Half of the kills fall while an effect is in flight, and a fifth during the recovery from the last."""
+        in_flight.clear()
+        if (chance := rng.random()) < 0.8:
+            assert in_flight.wait(60), "The effects have stopped."
+        if chance >= 0.5:
+            time.sleep(rng.uniform(0, 0.2))
+
+    with Site({"/effect": effect}) as site:
         load = Load(site)
         manifest = _manifest(folder, site)
         with Provider(load.turn) as provider:
             options = {"home": home, "log": folder / "log", "env": provider.env}
-            for _ in range(kills):
+            while killed.total() < kills:
                 with Served(manifest, **options) as served:
-                    effects, sender = (
-                        len(site.requests),
-                        threading.Thread(target=load.keep_sending, args=(served,)),
-                    )
+                    sender = threading.Thread(target=load.keep_sending, args=(served,))
                     sender.start()
-                    if rng.random() < 0.8:  # The other kills fall while it recovers from the last.
-                        wait_for(lambda effects=effects: len(site.requests) > effects)
-                    time.sleep(rng.uniform(0, 0.6))
+                    for name, find in SANDBOX_KILLS[: kills - killed.total() - 1]:
+                        await_a_moment()
+                        wait_for(lambda find=find: kill(find(served.process.pid)), every=0.005)
+                        killed[f"kills of {name}"] += 1
+                    await_a_moment()
                     served.process.kill()
+                    killed["kills of the server"] += 1
                     sender.join()
                 with Store(home) as store:
                     interrupted += store.records("a").runs.count_by_status().get("running", 0)
@@ -102,7 +127,7 @@ def crash(folder: Path, kills: int, seed: int = 0) -> dict[str, int]:
     rejected = [reason for reason in provider.rejected if not reason.startswith("JSONDecodeError")]
     assert not rejected, rejected[:3]
     assert not load.refused, load.refused[:3]
-    return {"kills": kills, "interrupted runs": interrupted} | _audit(home, load, site)
+    return {"kills": kills, **killed, "interrupted runs": interrupted} | _audit(home, load, site)
 
 
 def _manifest(folder: Path, site: Site) -> Path:
@@ -135,11 +160,11 @@ def _audit(home: Path, load: Load, site: Site) -> dict[str, int]:
             results = [
                 entry.body for entry in records.journal.of_run(run) if isinstance(entry.body, ToolResult)
             ]
-            notified, *made = results
-            assert effects[number] == 1 if notified.ok else "unknown" in notified.text.lower(), (
-                number,
-                notified,
+            notified, *made = settled = [result for result in results if _is_settled(result.text)]
+            assert all("no fault of the code" in each.text for each in results if each not in settled), (
+                results
             )
+            assert effects[number] == 1 or not notified.ok, (number, notified)
             assert [result.ok for result in made] == [True, True] * (number % 3 == 0), (number, made)
             unknown += not notified.ok
         log = {each.generation: list(each.paths) for each in records.history.log()}
@@ -149,6 +174,8 @@ def _audit(home: Path, load: Load, site: Site) -> dict[str, int]:
         wanted = sorted(f"tools/made_{number}.py" for number in load.acknowledged if number % 3 == 0)
         assert sorted(path for paths in log.values() for path in paths) == sorted(wanted * 2)
         assert not records.history.tree().files
+        record = records.versions.get("notify", digest(declaring(NOTIFY, hosts=[site.host])))
+        assert record.calls and not (record.failures or records.versions.switched_off()), "A tool was blamed."
     return {
         "acknowledged events": len(load.acknowledged),
         "effects": len(effects),

@@ -6,6 +6,7 @@ from functools import lru_cache
 from selfmod.core.arguments import parse_arguments
 from selfmod.core.errors import Refusal
 from selfmod.core.messages import ToolCall
+from selfmod.core.names import META_TOOLS
 from selfmod.gate import Kit
 from selfmod.gate.catalog import Bundle
 from selfmod.toolbox.toolbox import Toolbox
@@ -37,7 +38,9 @@ def has_effects(toolbox: Toolbox, call: ToolCall) -> bool:
     catalog = toolbox.kit.catalog()
     if name in catalog.sources:
         return _tool_has_effects(toolbox.kit, catalog.bundle(name))
-    return name not in _READING_META_TOOLS
+    if name in META_TOOLS or not (remote := toolbox.remote.tools().get(name)):
+        return name not in _READING_META_TOOLS
+    return not remote[1].read_only or toolbox.remote.is_marked(name)
 
 
 def _tool_has_effects(kit: Kit, bundle: Bundle) -> bool:
