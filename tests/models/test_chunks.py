@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from selfmod.core.errors import ModelError
-from selfmod.core.messages import Usage
 from selfmod.models.hosted import Patience
 from selfmod.models.hosted.chunks import Chunks, sent_back
 from selfmod.models.hosted.failures import Fault
@@ -30,7 +29,7 @@ def read(data, size=1):
     chunks = Chunks("m", events.append, Patience())
     for start in range(0, len(data), size):
         chunks.feed(data[start : start + size])
-    reply = chunks.reply(Usage(), "maker")
+    reply = chunks.reply("maker")
     assert "".join(event.text for event in events) == reply.text
     return reply
 
@@ -40,6 +39,7 @@ def read(data, size=1):
     [
         ("\n<think>é</think>\n\nHi é", "Hi é"),
         ("<th", "<th"),
+        ("<think>Cut", ""),
         ("Use <think> tags", "Use <think> tags"),
         ("  a", "  a"),
     ],
@@ -95,7 +95,7 @@ async def test_a_proxy_is_used_and_a_page_is_no_reply():
 
 @pytest.mark.parametrize(
     ("data", "kind"),
-    [(stream({"content": "<think>Cut"}), "passing"), (b'error: {"code": 400}\n', "rejected")],
+    [(b'data: {"error": "Overloaded"}\n', "passing"), (b'error: {"code": 400}\n', "rejected")],
 )
 def test_a_failure_within_the_stream_is_no_reply(data, kind):
     with pytest.raises(Fault) as caught:

@@ -2,13 +2,14 @@
 
 import json
 
-from selfmod.core.events import Text
+from selfmod.core.events import Text, ignore
 from selfmod.core.messages import Reply, Request, ToolCall, ToolResult, ToolSpec, Usage, UserMessage
 from selfmod.core.wording import CALL_FAILED, REFUSED, RETURNED
 from selfmod.models.embedded import prompts
 from selfmod.models.embedded.asker import Asker
 from selfmod.models.embedded.engine import Completion, GrammarError
 from selfmod.models.embedded.steering import MAX_ATTEMPTS, Steering
+from selfmod.runtime.endings import whole_reply
 
 TASK = UserMessage("What is the root of 2.25?")
 META = [ToolSpec("create_tool", "", {}), ToolSpec("update_tool", "", {})]
@@ -98,5 +99,15 @@ async def test_a_schema_beyond_the_grammar_engine_gets_free_json():
     assert await move([UserMessage("Note: tea")], [save], *steps) == ("save", {"text": "tea"})
 
 
-async def test_a_cut_reply_says_so():
-    assert await move([TASK], [], Completion("It is", whole=False)) == "It is" + prompts.CUT_SHORT
+async def test_a_cut_reply_says_so_and_is_continued_from_its_last_word():
+    class Engine:
+        async def complete(self, prompt, emit, on_piece=None):
+            return {"": Completion("It is a lo", whole=False), "It is a": Completion("long way.")}[
+                prompt.opening
+            ]
+
+    async def ask(request, emit):
+        asker = Asker(Engine(), emit)
+        return Reply(await Steering(asker, request).next_move(), ending=asker.ending)
+
+    assert (await whole_reply(ask, "m", Request("", [TASK]), ignore)).text == "It is a long way."

@@ -116,17 +116,8 @@ async def test_cancelling_hangs_up_and_leaves_the_model_usable(spec):
 
 
 @each_format
-@pytest.mark.parametrize(("written", "returned"), [('{"a": ', '{"a": '), ("", "{")])
-async def test_a_call_cut_by_the_token_limit_is_malformed(spec, written, returned):
-    async with hosted(spec, [Turn(calls=[("add", ""), ("add", written)], stop="length")]) as (model, _):
-        assert [call.arguments for call in (await ask(model)).calls] == ["{}", returned]
-
-
-@each_format
 async def test_lasting_failures_are_explained_and_not_retried(spec):
     cases = {
-        "token limit": Turn("Half an ans", stop="length"),
-        "content filter": Turn("Half an ans", CALL, stop="filter"),
         "Add credit": Fail(429, quota=True),
         "has no model": Fail(404),
         "rejected the request: No [hidden] here": Fail(400, message=f"No {KEY} here"),

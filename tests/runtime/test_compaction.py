@@ -1,6 +1,8 @@
+import re
+
 import pytest
 
-from selfmod.testing import ScriptedModel, ToolResult, call
+from selfmod.testing import Reply, ScriptedModel, ToolResult, call
 from tests.support.agents import install
 
 
@@ -21,13 +23,64 @@ async def test_long_instructions_do_not_cost_a_summary_on_every_turn(agent):
     assert [(await process.ask("Hi", conversation="c")).model_calls for _ in range(5)] == [1] * 5
 
 
-@pytest.mark.parametrize("summary", ["The gist", ""])
-async def test_a_long_conversation_moves_to_a_small_model(agent, summary):
-    large = await agent(model=ScriptedModel(otherwise="Noted", window=10**6))
-    for number in range(120):
-        await large.ask(f"Fact {number}. " + "word " * 1200, conversation="c")
-    small = ScriptedModel(otherwise=lambda request: "Hello" if request.tools else summary, window=8192)
-    run = await (await agent(model=small)).ask("Hi", conversation="c")
-    assert run.answer == "Hello"
-    assert run.model_calls < 10
-    assert (summary or "Fact 0.") in small.requests[-1].messages[0].text
+def facts_in(request):
+    return sorted(set(re.findall(r"F\d+", " ".join(message.text for message in request.messages))))
+
+
+def summarizer(*first):
+    """Its summaries are `first`, and then keep every fact."""
+    waiting = list(first)
+
+    def turn(request):
+        return "Noted" if request.tools else waiting.pop(0) if waiting else " ".join(facts_in(request))
+
+    return ScriptedModel(otherwise=turn, window=8192)
+
+
+async def tell(process, count, words=300):
+    """Each fact is in the middle of its message."""
+    filler = "word " * (words // 2)
+    return [await process.ask(f"{filler}F{n} {filler}", conversation="c") for n in range(count)]
+
+
+@pytest.mark.parametrize("bad", ["", call("list_capabilities")])
+async def test_a_blank_summary_is_asked_for_again(agent, bad):
+    model = summarizer(bad)
+    runs = await tell(await agent(model=model), 20)
+    assert ({run.status for run in runs}, len(facts_in(model.requests[-1]))) == ({"done"}, 20)
+    assert len(model.requests[-1].messages) < 20
+
+
+async def test_a_cut_summary_is_finished(agent):
+    model = summarizer(Reply("The gist is", ending="length"), "is this")
+    process = await agent(model=model)
+    while len(model.requests) < 2 or model.requests[-2].tools:
+        await process.ask("word " * 300, conversation="c")
+    assert model.requests[-1].messages[0].text.endswith("The gist is this")
+
+
+async def test_a_long_summary_is_shortened_by_the_model(agent):
+    await tell(await agent(model=ScriptedModel(otherwise="Noted")), 10)
+    model = summarizer("so " * 1500 + " ".join(f"F{n}" for n in range(10)) + " so" * 1500)
+    await (await agent(model=model)).ask("Hi", conversation="c")
+    assert len(facts_in(model.requests[-1])) == 10
+    assert "so so" not in model.requests[-1].messages[0].text
+
+
+@pytest.mark.parametrize(
+    ("bad", "reason"), [("", "was empty"), ("so " * 3000, "could not summarize")], ids=["blank", "long"]
+)
+async def test_with_no_usable_summary_the_run_fails_and_nothing_is_dropped(agent, bad, reason):
+    await tell(await agent(model=ScriptedModel(otherwise="Noted")), 10)
+    process = await agent(model=(model := summarizer(bad, bad, bad)))
+    failed, later = [await process.ask("Hi", conversation="c") for _ in range(2)]
+    assert (failed.status, later.status, len(facts_in(model.requests[-1]))) == ("failed", "done", 10)
+    assert reason in failed.error
+
+
+async def test_a_long_conversation_moves_to_a_small_model_whole_and_keeps_its_progress(agent):
+    await tell(await agent(model=ScriptedModel(otherwise="Noted", window=10**6)), 20, words=2000)
+    small = summarizer()
+    process = await agent(model=small, budget={"max_llm_turns_per_run": 14})
+    runs = [await process.ask("Hi", conversation="c") for _ in range(2)]
+    assert ([run.status for run in runs], len(facts_in(small.requests[-1]))) == (["stopped", "done"], 20)

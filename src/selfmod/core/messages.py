@@ -37,6 +37,15 @@ class Usage:
     estimated: bool = False
     unpriced: bool = False
 
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.dollars + other.dollars,
+            self.estimated or other.estimated,
+            self.unpriced or other.unpriced,
+        )
+
 
 @dataclass(frozen=True)
 class UserMessage:
@@ -52,13 +61,17 @@ class Note:
 
 @dataclass(frozen=True)
 class Reply:
-    """A model's turn. `native` is whatever its provider needs back later, such as signed reasoning."""
+    """A model's turn. `native` is whatever its provider needs back later, such as signed reasoning.
+
+    `ending` is the provider's finish reason, such as "stop", "length" or "content_filter".
+    """
 
     text: str = ""
     calls: tuple[ToolCall, ...] = ()
     usage: Usage = Usage()
     model: str = ""
     native: str = ""
+    ending: str = "stop"
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,10 @@ class Model(Protocol):
         """How many tokens a request and its reply may hold together. Raises `ModelError`."""
 
     async def reply(self, request: Request, emit: Emit) -> Reply:
-        """Stream the reply to `emit`, and return it only if it is whole. Raises `ModelError`."""
+        """Stream the reply to `emit`, and return it with its `ending`, whole or not.
+
+        Raises `ModelError`: an `Outage` if waiting may help, and `Rejected` if the request itself is refused.
+        """
 
     async def close(self) -> None:
         """Release connections and memory."""

@@ -3,11 +3,12 @@
 import time
 from dataclasses import dataclass
 
-from selfmod.core.errors import Stop
+from selfmod.core.errors import ModelError, Stop
 from selfmod.core.events import Emit
-from selfmod.core.messages import Reply, Request
+from selfmod.core.messages import Reply, Request, Usage
 from selfmod.core.model import Model
-from selfmod.models import open_model
+from selfmod.models import open_model, require_spec
+from selfmod.models.usage import usage_of, with_usage
 
 
 @dataclass
@@ -16,6 +17,8 @@ class Spent:
     tokens: int = 0
     dollars: float = 0.0
     seconds: float = 0.0
+    estimated: bool = False
+    unpriced: bool = False
 
 
 class Meter:
@@ -37,8 +40,18 @@ class Meter:
 
     def metered(self, model: str | Model) -> Model:
         if isinstance(model, str):
+            require_spec(model)
             model = self._opened[model] = self._opened.get(model) or open_model(model)
         return _Metered(model, self)
+
+    def add(self, usage: Usage) -> None:
+        """Count one request."""
+        spent = self._spent
+        spent.model_calls += 1
+        spent.tokens += usage.input_tokens + usage.output_tokens
+        spent.dollars += usage.dollars
+        spent.estimated |= usage.estimated
+        spent.unpriced |= usage.unpriced
 
     def require_room(self) -> None:
         if self.spent.dollars > 0 and self.spent.dollars >= self.max_dollars:
@@ -63,10 +76,12 @@ class _Metered:
 
     async def reply(self, request: Request, emit: Emit) -> Reply:
         self._meter.require_room()
-        reply, spent = await self._model.reply(request, emit), self._meter.spent
-        spent.model_calls += 1
-        spent.tokens += reply.usage.input_tokens + reply.usage.output_tokens
-        spent.dollars += reply.usage.dollars
+        try:
+            reply = with_usage(await self._model.reply(request, emit), request)
+        except ModelError as error:
+            self._meter.add(usage_of(error))
+            raise
+        self._meter.add(reply.usage)
         return reply
 
     async def close(self) -> None:

@@ -74,16 +74,19 @@ class Pace:
 
     def __init__(self, asked: bool = False) -> None:
         self._idle = self._unended = 0
-        self._asked = asked
+        self._has_answer = asked
 
     def observe(self, step: Step) -> None:
-        self._asked |= step.called is not None
+        if step.answer is not None:
+            self._has_answer = bool(step.answer.strip())
+        elif step.called is not None:
+            self._has_answer = not step.called
         self._idle = self._idle + 1 if step.called is None else 0
         self._unended = 0 if step.called else self._unended + (step.called is not None)
-        if step.finished and not (self._asked or step.answer):
-            raise ProgramFault("It finished with no answer, and without asking the model.")
         if step.finished and step.called and step.answer is None:
             raise ProgramFault("It finished before the model had seen the results of its calls.")
+        if step.finished and not self._has_answer:
+            raise ProgramFault("It finished with no answer of its own, and without asking the model for one.")
         if not step.finished and self._idle >= MAX_IDLE_STEPS:
             raise ProgramFault(
                 f"It took {MAX_IDLE_STEPS} steps in a row without asking the model or finishing."

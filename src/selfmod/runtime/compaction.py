@@ -1,41 +1,50 @@
 """Replaces the older part of a conversation with a summary. The journal keeps every message."""
 
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 
 from selfmod.core.entries import Summary
-from selfmod.core.errors import ContextOverflow
+from selfmod.core.errors import ContextOverflow, ModelError
 from selfmod.core.messages import Message, Note, Reply, Request, ToolResult, UserMessage
-from selfmod.core.text import clip
+from selfmod.core.sizes import chars_within, tokens_in, tokens_of
 from selfmod.runtime.conversation import Conversation
-from selfmod.runtime.sizes import chars_within, tokens_in, tokens_of
 
 PROMPT = (
     "Summarize this conversation for the assistant, who will go on with nothing else. Keep the user's goals "
     "and preferences, and the names, numbers and results that may be needed. Be brief."
 )
-MAX_PARTS = 6
+MAX_SHORTENINGS = 2
 
-Ask = Callable[[Request], Awaitable[Reply]]
+Ask = Callable[[Request], Awaitable[str]]
 
 
 async def summarize(
     conversation: Conversation, task: str, window: int, ask: Ask, must: bool
-) -> Summary | None:
-    """None if too little would be saved to be worth a request, or, when it `must`, if nothing would."""
+) -> AsyncIterator[Summary]:
+    """Summaries of ever more of the conversation, so that a long job that is interrupted keeps its progress.
+
+    There are none if too little would be saved to be worth a request, or, when it `must`, if nothing would.
+    """
     messages, positions = conversation.messages, conversation.positions
     cut = _cut(messages, keep=min(window, conversation.tokens) // 4)
-    holds_task = not any(isinstance(message, UserMessage) for message in messages[cut:])
+    task_at = max((n for n, message in enumerate(messages) if isinstance(message, UserMessage)), default=-1)
     fresh = sum(
         tokens_in(message) for message, position in zip(messages[:cut], positions, strict=False) if position
     )
-    if holds_task and not (conversation.summary and conversation.summary.task == task):
+    if task_at < cut and not (conversation.summary and conversation.summary.task == task):
         fresh -= tokens_in(UserMessage(task))
     if fresh <= (0 if must else window // 8):
-        return None
-    text = await _condense([_line(message) for message in messages[:cut]], window // 2, ask)
-    return Summary(
-        text, positions[cut], task if holds_task else None, tuple(conversation.sources), conversation.state
-    )
+        return
+    text, start = "", 0
+    for end in list(_batch_ends(messages, positions, cut, window // 2)):
+        text = await _condense(text, "\n".join(map(_line, messages[start:end])), window, ask)
+        yield Summary(
+            text,
+            positions[end],
+            task if task_at < end else None,
+            tuple(conversation.sources),
+            conversation.state,
+        )
+        start = end
 
 
 def _cut(messages: Sequence[Message], keep: int) -> int:
@@ -50,29 +59,43 @@ def _cut(messages: Sequence[Message], keep: int) -> int:
     return cut or 0
 
 
-async def _condense(lines: list[str], room: int, ask: Ask) -> str:
-    summary = ""
-    try:
-        for part in _parts(lines, room):
-            text = f"Summary of what came before:\n{summary}\n\n{part}" if summary else part
-            reply = await ask(Request("", [UserMessage(f"{text}\n\n{PROMPT}")]))
-            kept = reply.text.strip() or text
-            summary = clip(kept, chars_within(room // 4, kept))
-    except ContextOverflow:
-        if room < 500:
-            raise
-        return await _condense(lines, min(room, sum(map(tokens_of, lines))) // 2, ask)
+def _batch_ends(messages: Sequence[Message], positions: Sequence[int], cut: int, room: int) -> Iterator[int]:
+    """Places up to `cut` where a kept part could start, each a few requests after the last."""
+    size = 0
+    for index, message in enumerate(messages[:cut]):
+        if size > 3 * room and positions[index] and isinstance(message, UserMessage | Reply):
+            yield index
+            size = 0
+        size += tokens_in(message)
+    yield cut
+
+
+async def _condense(summary: str, text: str, window: int, ask: Ask) -> str:
+    """`summary`, extended by all of `text`, which the model reads a part at a time."""
+    room = window // 2
+    while text:
+        size = chars_within(room, text)
+        part = f"Summary of what came before:\n{summary}\n\n{text[:size]}" if summary else text[:size]
+        try:
+            summary, text = await _summary_of(part, window // 4, ask), text[size:]
+        except ContextOverflow:
+            if room < 500:
+                raise
+            room = min(room, tokens_of(text)) // 2
     return summary
 
 
-def _parts(lines: list[str], room: int) -> Iterator[str]:
-    """A few requests' worth. A conversation made for a far larger model is shortened, then cut in its middle."""
-    fits = sum(map(tokens_of, lines)) <= MAX_PARTS * room
-    share = room // 2 if fits else MAX_PARTS * room // len(lines)
-    text = "\n".join(clip(line, chars_within(min(share, room // 2), line)) for line in lines)
-    size = chars_within(room, text)
-    text = clip(text, size * MAX_PARTS)
-    return (text[start : start + size] for start in range(0, len(text), size))
+async def _summary_of(text: str, limit: int, ask: Ask) -> str:
+    """One of at most `limit` tokens. The model shortens a longer one, since a cut would drop facts unseen."""
+    for _ in range(1 + MAX_SHORTENINGS):
+        request = Request("", [UserMessage(f"{text}\n\n{PROMPT} Use {limit // 4:,} words at most.")])
+        text = (await ask(request)).strip()
+        if tokens_of(text) <= limit:
+            return text
+    raise ModelError(
+        f"The model could not summarize the conversation in {limit:,} tokens. "
+        "Start a new conversation, or use a model with a larger context."
+    )
 
 
 def _line(message: Message) -> str:

@@ -9,6 +9,7 @@ from selfmod.core.errors import SelfmodError
 from selfmod.core.events import ignore
 from selfmod.core.messages import Request, UserMessage
 from selfmod.models import DEFAULT_MODEL, needs_download, open_model
+from selfmod.runtime.endings import whole_reply
 from selfmod.sandbox import Sandbox
 from selfmod.store import Store
 
@@ -61,7 +62,7 @@ async def _model(spec: str) -> str:
         return f"{spec} was not tried: the first run will download it."
     model = open_model(spec)
     try:
-        await model.reply(Request("", [UserMessage("Reply with the word OK.")]), ignore)
+        await whole_reply(model.reply, spec, Request("", [UserMessage("Reply with the word OK.")]), ignore)
     finally:
         await model.close()
     return f"{spec} answers."

@@ -5,7 +5,7 @@ import os
 from selfmod.core.errors import ConfigError
 from selfmod.core.manifest import MAX_BYTES, Manifest
 from selfmod.core.paths import user_path
-from selfmod.models import require_spec
+from selfmod.models import require_models
 
 
 def load_manifest(path: str | os.PathLike[str]) -> Manifest:
@@ -16,9 +16,5 @@ def load_manifest(path: str | os.PathLike[str]) -> Manifest:
     except OSError as error:
         raise ConfigError(f"{file}: {error.strerror}. `selfmod init` writes a manifest.") from None
     manifest = Manifest(content, file.absolute(), os.environ)
-    if isinstance(manifest.config.model, str):
-        try:
-            require_spec(manifest.config.model)
-        except ConfigError as error:
-            raise manifest.error(("model",), str(error)) from None
+    require_models(manifest.config, manifest.error)
     return manifest

@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from selfmod.core import markers
-from selfmod.core.errors import Waiting
 from selfmod.core.events import Emit, Event, Retrying, Text, ToolCalled, ToolReturned
-from selfmod.core.messages import Note, Reply, ToolCall, ToolResult
+from selfmod.core.messages import Note, Reply, ToolCall
+from selfmod.runtime.endings import is_blank
 from selfmod.runtime.work import Work
 from selfmod.toolbox import Caller
 
@@ -34,6 +34,8 @@ async def with_markers(work: Work, ask: Callable[[Emit], Awaitable[Reply]], emit
     if not read.markers:
         return reply
     news = [await _act(work, marker, number) for number, marker in enumerate(read.markers)]
+    if not reply.calls and is_blank(read.visible):
+        news.insert(0, "Your reply held only markers, which the user does not see. Now answer in words.")
     if any(news):
         work.journal(Note("\n".join(filter(None, news))))
     return replace(reply, text=read.visible.strip())
@@ -47,10 +49,7 @@ async def _act(work: Work, marker: markers.Marker, number: int) -> str:
     call = ToolCall(f"marker-{asked.id}-{number}", "self_prompt", json.dumps(arguments, ensure_ascii=False))
     work.emit(ToolCalled(call))
     caller = Caller(work.toolbox, work.run.user, asked.generation, work.run.id, call.id, work.emit, work)
-    try:
-        result = await work.toolbox.call(caller, call)
-    except Waiting as waiting:
-        result = ToolResult(call.id, call.name, f"Not saved yet. {waiting}", ok=False)
+    result = await work.toolbox.call(caller, call)
     work.emit(ToolReturned(result))
     if result.ok and marker.action != "list":
         return ""

@@ -4,15 +4,15 @@ import json
 from contextlib import suppress
 from dataclasses import replace
 
-from selfmod.core.events import Draft, Emit, Event, Retrying, Text
+from selfmod.core.events import Draft, Emit, Event, Progress, Retrying, Text
 from selfmod.core.messages import Reply, Request, ToolCall
-from selfmod.core.model import Model
 from selfmod.core.secrets import Secrets
+from selfmod.runtime.endings import Ask
 
 
-async def redacted_reply(model: Model, request: Request, emit: Emit, secrets: Secrets) -> Reply:
+async def redacted_reply(ask: Ask, request: Request, emit: Emit, secrets: Secrets) -> Reply:
     if not secrets:
-        return await model.reply(request, emit)
+        return await ask(request, emit)
     streams = {kind: secrets.stream() for kind in (Text, Draft)}
 
     def relay(event: Event) -> None:
@@ -21,9 +21,11 @@ async def redacted_reply(model: Model, request: Request, emit: Emit, secrets: Se
         elif isinstance(event, Retrying):
             streams.update({kind: secrets.stream() for kind in streams})
             event = Retrying(secrets.redact(event.reason))
+        elif isinstance(event, Progress):
+            event = Progress(secrets.redact(event.text))
         emit(event)
 
-    reply = await model.reply(request, relay)
+    reply = await ask(request, relay)
     for kind, stream in streams.items():
         if rest := stream.flush():
             emit(kind(rest))

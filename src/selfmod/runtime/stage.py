@@ -8,6 +8,7 @@ from functools import partial
 from selfmod.core import markers
 from selfmod.core.cases import digest
 from selfmod.core.entries import Aside, Body
+from selfmod.core.errors import ModelError
 from selfmod.core.events import Emit, Event, Text, ToolCalled
 from selfmod.core.messages import (
     Json,
@@ -20,13 +21,14 @@ from selfmod.core.messages import (
     ToolSpec,
     UserMessage,
 )
+from selfmod.core.sizes import tokens_for, tokens_of
 from selfmod.core.wording import DIVIDER
 from selfmod.programs.desk import Question
 from selfmod.runtime import model_calls
 from selfmod.runtime.calls import conclude, dispatch, use
+from selfmod.runtime.endings import MAX_ATTEMPTS, is_blank
 from selfmod.runtime.marking import with_markers
 from selfmod.runtime.prompt import owners_parts, system_prompt
-from selfmod.runtime.sizes import tokens_for, tokens_of
 from selfmod.runtime.work import Work
 
 
@@ -62,6 +64,14 @@ class RunStage:
         return [] if self._replies else self._work.conversation.unanswered()
 
     async def ask(self, question: Question) -> Reply:
+        """A reply of nothing but markers is acted on, and is no answer, so the program gets the next one."""
+        for _ in range(MAX_ATTEMPTS):
+            reply = await self._next_reply(question)
+            if reply.calls or not is_blank(reply.text):
+                return reply
+        raise ModelError(f"{question.model} wrote only markers and no answer, {MAX_ATTEMPTS} times in a row.")
+
+    async def _next_reply(self, question: Question) -> Reply:
         work, system = self._work, question.system
         if len(self._replies) > 1:
             reply = self._replies.popleft()

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from selfmod.core.errors import ConfigError, Conflict, SelfmodError
 from selfmod.core.manifest import MAX_BYTES, Manifest
-from selfmod.models import require_spec
+from selfmod.models import require_models
 from selfmod.runtime.process import AgentProcess
 from selfmod.runtime.runtime import AgentRuntime
 from selfmod.server.rewriting import keys_of, rewritten
@@ -120,8 +120,7 @@ def _checked(file: Path, name: str, text: str, changes: Mapping[str, Value]) -> 
     manifest = Manifest(result.encode(), file, os.environ)
     if manifest.name != name:
         raise Conflict(f"{file.name} now names another agent. Restart the server to serve that one.")
-    if isinstance(manifest.config.model, str):
-        require_spec(manifest.config.model)
+    require_models(manifest.config)
     return result
 
 

@@ -58,8 +58,8 @@ def events(turn, seen):
         for half in halves(arguments):
             yield chunk(tool_calls=[{"index": index, "function": {"arguments": half}}]), True
     reasons = {"end": "tool_calls" if turn.calls else "stop", "length": "length", "filter": "content_filter"}
-    yield chunk(reasons[turn.stop]), False
-    if seen.body.get("stream_options", {}).get("include_usage"):
+    yield chunk(reasons.get(turn.stop, turn.stop)), False
+    if turn.usage and seen.body.get("stream_options", {}).get("include_usage"):
         usage = {
             "prompt_tokens": seen.tokens,
             "completion_tokens": turn.tokens,

@@ -119,7 +119,7 @@ def events(turn, seen):
             yield {"type": "content_block_delta", "index": index, "delta": delta}, True
         yield {"type": "content_block_stop", "index": index}, False
     reasons = {"end": "tool_use" if turn.calls else "end_turn", "length": "max_tokens", "filter": "refusal"}
-    delta = {"stop_reason": reasons[turn.stop], "stop_sequence": None}
+    delta = {"stop_reason": reasons.get(turn.stop, turn.stop), "stop_sequence": None}
     yield {"type": "message_delta", "delta": delta, "usage": {"output_tokens": turn.tokens}}, False
     yield {"type": "message_stop"}, False
 

@@ -116,7 +116,8 @@ def _events(turn, seen):
         "output_tokens_details": {"reasoning_tokens": 0},
         "total_tokens": seen.tokens + turn.tokens,
     }
-    reason = {"length": "max_output_tokens", "filter": "content_filter"}.get(turn.stop)
+    reasons = {"end": None, "length": "max_output_tokens", "filter": "content_filter"}
+    reason = reasons.get(turn.stop, turn.stop)
     status = "incomplete" if reason else "completed"
     response |= {"status": status, "output": output, "usage": usage}
     yield status, {"response": response | {"incomplete_details": reason and {"reason": reason}}}

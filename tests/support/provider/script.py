@@ -13,14 +13,17 @@ class Turn:
     `cut` breaks the stream inside its last call, or else its text: True drops the connection, "clean" ends
     the response properly, "error" sends an error event, "garbled" half an event, "stall" goes silent, and
     "endless" never stops. `cached` is how many of the input tokens are reported as read from the cache.
+    `stop` is "end", "length" or "filter", in the format's own word, or else a finish reason that is sent as it is.
+    Without `usage`, a Chat Completions stream reports none.
     """
 
     text: str = ""
     calls: Sequence[tuple[str, dict | str]] = ()
     thinking: str = ""
     cut: bool | Literal["clean", "error", "garbled", "stall", "endless"] = False
-    stop: Literal["end", "length", "filter"] = "end"
+    stop: str = "end"
     cached: int = 0
+    usage: bool = True
 
     def written_calls(self) -> list[tuple[str, str]]:
         return [(name, args if isinstance(args, str) else json.dumps(args)) for name, args in self.calls]

@@ -23,10 +23,16 @@ async def chat(asker: Asker, request: Request) -> str:
     return await _stream(asker, chat_turns(request))
 
 
-async def _stream(asker: Asker, turns: list[Turn]) -> str:
-    prompt = Prompt(turns, max_tokens=_CHAT_TOKENS)
+async def go_on(asker: Asker, request: Request, cut: str) -> str:
+    """The rest of the `cut` answer to `request`. It starts at the last word, as the engine drops a leading space."""
+    return await _stream(asker, chat_turns(request), cut.rsplit(maxsplit=1)[0])
+
+
+async def _stream(asker: Asker, turns: list[Turn], opening: str = "") -> str:
+    prompt = Prompt(turns, opening, max_tokens=_CHAT_TOKENS)
     reply = await asker.ask(prompt, lambda piece: asker.emit(Text(piece)))
-    return reply.text if reply.whole else reply.text + say(asker, prompts.CUT_SHORT)
+    asker.ending = "stop" if reply.whole else "length"
+    return reply.text
 
 
 async def recall(asker: Asker, request: Request, task: str, memories: list[str]) -> str:

@@ -27,7 +27,7 @@ class EmbeddedModel:
         asker = Asker(self._engine, emit)
         move = await Steering(asker, request).next_move()
         if isinstance(move, str):
-            return Reply(text=move, usage=asker.usage, model=self.name)
+            return Reply(text=move, usage=asker.usage, model=self.name, ending=asker.ending)
         return Reply(calls=(move,), usage=asker.usage, model=self.name)
 
     async def close(self) -> None:

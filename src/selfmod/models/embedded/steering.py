@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TypeAlias
 
-from selfmod.core.messages import Json, Note, Request, ToolCall, ToolSpec, UserMessage
+from selfmod.core.messages import Json, Note, Reply, Request, ToolCall, ToolSpec, UserMessage
 from selfmod.core.names import META_TOOLS
 from selfmod.core.wording import COPY_OF, IMPROVE, REFLECT
 from selfmod.models.embedded import (
@@ -62,6 +62,9 @@ class Steering:
     async def next_move(self) -> Move:
         """An answer, already emitted, or one call."""
         attempts = self._history.attempts
+        match self._request.messages:
+            case [*earlier, Reply(text=cut, ending="length"), Note()]:
+                return await answering.go_on(self._asker, replace(self._request, messages=earlier), cut)
         if not self._task or not (self._offered or attempts):
             return await answering.chat(self._asker, self._request)
         if self._task.startswith(REFLECT) and learning.SELF_PROMPT in self._offered:

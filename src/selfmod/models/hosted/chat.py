@@ -7,6 +7,7 @@ start, and more to each request than all the rest of a step takes.
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
@@ -18,6 +19,7 @@ from selfmod.core.memo import Memo
 from selfmod.core.messages import Json, Message, Reply, Request, ToolResult, ToolSpec, Usage
 from selfmod.models.hosted import endpoint
 from selfmod.models.hosted.chunks import Chunks, sent_back
+from selfmod.models.hosted.ending import tokens_used
 from selfmod.models.hosted.failures import Failures, Fault, Kind
 from selfmod.models.hosted.patience import Patience
 from selfmod.models.hosted.schemas import acceptable
@@ -61,8 +63,8 @@ class ChatClient:
         self._message, self._tool = Memo(self._encode), Memo(_encode_tool)
         self._session: aiohttp.ClientSession | None = None
 
-    async def ask(self, request: Request, emit: Emit) -> Reply:
-        """Raises `Fault`."""
+    async def ask(self, request: Request, emit: Emit, bill: Callable[[Usage], None]) -> Reply:
+        """`bill` is told what the attempt cost, however it ends. Raises `Fault`."""
         chunks = Chunks(self._name, emit, self._patience)
         try:
             # On the session, the headers would also go to a proxy, unencrypted.
@@ -79,6 +81,7 @@ class ChatClient:
                     raise Fault("other", f"it sent {response.content_type}, and no stream of events")
                 async for data in response.content.iter_any():
                     chunks.feed(data)
+            return chunks.reply(self._maker)
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise Fault("unreachable", getattr(error, "os_error", "no answer")) from None
         # Its text has the URL, which may be a proxy's, with a password.
@@ -88,8 +91,11 @@ class ChatClient:
             raise Fault("timeout") from None
         except aiohttp.ClientError as error:
             raise Fault("passing", type(error).__name__) from None
-        dollars = self._price(*chunks.tokens) if self._price else 0.0
-        return chunks.reply(Usage(*chunks.tokens[:2], dollars), self._maker)
+        finally:
+            given, made, cached = chunks.tokens
+            if (used := tokens_used(request, given, made, chunks.written)).input_tokens:
+                dollars = self._price(used.input_tokens, used.output_tokens, cached) if self._price else 0.0
+                bill(replace(used, dollars=dollars, unpriced=not (self._price or self._is_ollama)))
 
     async def close(self) -> None:
         if self._session:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pydantic_core import from_json, to_json
 
 from selfmod.core.events import Emit, Text
-from selfmod.core.messages import Json, Reply, ToolCall, Usage
-from selfmod.models.hosted.ending import whole_calls
+from selfmod.core.messages import Json, Reply, ToolCall
+from selfmod.models.hosted.ending import stated_ending, with_arguments
 from selfmod.models.hosted.failures import Fault
 from selfmod.models.hosted.patience import Patience
 
@@ -26,13 +26,13 @@ class _Call:
 
 
 class Chunks:
-    """`tokens` are those in, those out, and those that were cached."""
+    """`tokens` are those in, those out, and those that were cached. `written` counts the reply's characters."""
 
     def __init__(self, name: str, emit: Emit, patience: Patience) -> None:
         self.tokens = (0, 0, 0)
         self._name, self._emit, self._patience = name, emit, patience
         self._unread = b""
-        self._size = 0
+        self._size = self.written = 0
         self._text: list[str] = []
         self._held: str | None = ""  # The start of the text, for as long as it may be thinking in tags.
         self._has_thought = False
@@ -51,14 +51,12 @@ class Chunks:
                     self._take(from_json(payload))
                 except (ValueError, LookupError, TypeError, AttributeError):
                     raise Fault("passing", "its reply was garbled") from None
-        self._patience.require_end(self._name, self._size + len(self._unread) // 6)
+        self._patience.require_end(self._name, self._size + self.written + len(self._unread) // 6)
 
-    def reply(self, usage: Usage, maker: str) -> Reply:
+    def reply(self, maker: str) -> Reply:
         self.feed(b"\n")
         if self._held and not self._held.lstrip().startswith(_OPEN):
             self._show(self._held)
-        elif self._held and self._reason == "stop" and not self._calls:
-            raise Fault("passing", "it stopped in the middle of its thinking")
         calls = [ToolCall(each.id, each.name, "".join(each.arguments)) for each in self._calls]
         text, extras, native = "".join(self._text), [each.extra for each in self._calls], ""
         # Servers ask for their thinking back only beside calls.
@@ -67,15 +65,11 @@ class Chunks:
             native = to_json(
                 {"maker": maker, "spoke": bool(text.strip()), "thinking": thinking, "extras": extras}
             ).decode()
-        return Reply(text, whole_calls(self._name, self._reason, calls), usage, self._name, native)
+        ending = stated_ending(self._name, self._reason)
+        return Reply(text, with_arguments(calls), model=self._name, native=native, ending=ending)
 
     def _take(self, chunk: dict[str, Json]) -> None:
         self._size += 1
-        if error := chunk.get("error"):
-            lasting = isinstance(error, dict) and (
-                error.get("code") == 400 or error.get("type") == "invalid_request_error"
-            )
-            raise Fault("rejected" if lasting else "passing", error)
         if usage := chunk.get("usage"):
             cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
             given, made, cached = (
@@ -83,12 +77,16 @@ class Chunks:
                 for n in (usage.get("prompt_tokens"), usage.get("completion_tokens"), cached)
             )
             self.tokens = (given, made, cached)
+        if error := chunk.get("error"):
+            lasting = isinstance(error, dict) and (
+                error.get("code") == 400 or error.get("type") == "invalid_request_error"
+            )
+            raise Fault("rejected" if lasting else "passing", error)
         for choice in (chunk.get("choices") or ())[:1]:
             delta = choice.get("delta") or {}
             if self._reason != "content_filter":
-                self._reason = (
-                    "content_filter" if delta.get("refusal") else choice.get("finish_reason") or self._reason
-                )
+                stated = "content_filter" if delta.get("refusal") else choice.get("finish_reason")
+                self._reason = str(stated) if stated else self._reason
             for key in _THINKING_FIELDS:
                 if delta.get(key):
                     self._thinking.setdefault(key, []).append(self._counted(delta[key]))
@@ -98,7 +96,7 @@ class Chunks:
                 self._add_to_call(piece)
 
     def _counted(self, piece: str) -> str:
-        self._size += len("" + piece)  # Anything but text is garbled.
+        self.written += len("" + piece)  # Anything but text is garbled.
         return piece
 
     def _say(self, piece: str) -> None:

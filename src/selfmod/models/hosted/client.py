@@ -1,6 +1,6 @@
 """One attempt at a request, through pydantic-ai."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from pydantic_ai import messages as ai
 from pydantic_ai.direct import model_request_stream
@@ -12,13 +12,13 @@ from pydantic_ai.tools import ToolDefinition
 from selfmod.core.errors import SelfmodError
 from selfmod.core.events import Emit, Text
 from selfmod.core.memo import Memo
-from selfmod.core.messages import Reply, Request, ToolSpec
+from selfmod.core.messages import Reply, Request, ToolSpec, Usage
 from selfmod.models.hosted import providers
 from selfmod.models.hosted.endpoint import DEFAULT_WINDOW, maker
 from selfmod.models.hosted.failures import Failures
 from selfmod.models.hosted.history import History
 from selfmod.models.hosted.patience import Patience
-from selfmod.models.hosted.replies import fault_of, read_reply
+from selfmod.models.hosted.replies import fault_of, read_reply, read_usage
 from selfmod.models.hosted.schemas import acceptable
 from selfmod.models.hosted.spec import Spec
 from selfmod.models.hosted.wire import encodable
@@ -43,8 +43,8 @@ class Client:
         self._dialect = model.profile.pop("json_schema_transformer", None)
         self._definition = Memo(self._define)
 
-    async def ask(self, request: Request, emit: Emit) -> Reply:
-        """Raises `Fault`."""
+    async def ask(self, request: Request, emit: Emit, bill: Callable[[Usage], None]) -> Reply:
+        """`bill` is told what the attempt cost, however it ends. Raises `Fault`."""
         history = self._history(request.messages)
         tools = [self._definition(tool) for tool in request.tools]
         settings = self._settings.copy()
@@ -60,7 +60,7 @@ class Client:
                 model_request_parameters=parameters,
                 instrument=False,
             ) as stream:
-                await self._relay(stream, emit)
+                await self._relay(request, stream, emit, bill)
         except SelfmodError:
             raise
         except Exception as error:
@@ -80,21 +80,26 @@ class Client:
             name=tool.name, description=tool.description, parameters_json_schema=tool.parameters, strict=False
         )
 
-    async def _relay(self, stream: StreamedResponse, emit: Emit) -> None:
+    async def _relay(
+        self, request: Request, stream: StreamedResponse, emit: Emit, bill: Callable[[Usage], None]
+    ) -> None:
         size = 0
-        async for event in stream:
-            piece: object
-            if isinstance(event, ai.PartStartEvent):
-                piece = event.part
-            elif isinstance(event, ai.PartDeltaEvent):
-                piece = event.delta
-            else:
-                continue
-            content = _content(piece)
-            size += len(content) or 1
-            self._patience.require_end(self._name, size)
-            if content and isinstance(piece, ai.TextPart | ai.TextPartDelta):
-                emit(Text(content))
+        try:
+            async for event in stream:
+                piece: object
+                if isinstance(event, ai.PartStartEvent):
+                    piece = event.part
+                elif isinstance(event, ai.PartDeltaEvent):
+                    piece = event.delta
+                else:
+                    continue
+                content = _content(piece)
+                size += len(content) or 1
+                self._patience.require_end(self._name, size)
+                if content and isinstance(piece, ai.TextPart | ai.TextPartDelta):
+                    emit(Text(content))
+        finally:
+            bill(read_usage(request, stream.get(), size))
 
     def _suit_anthropic(
         self, history: Sequence[ai.ModelMessage], tools: list[ToolDefinition], settings: ModelSettings

@@ -1,26 +1,27 @@
-"""Decides whether a stream that has ended holds a whole reply."""
+"""What both clients do when a stream has ended. `runtime/endings.py` decides whether its reply is whole."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
-from selfmod.core.errors import ModelError, Rejected
-from selfmod.core.messages import ToolCall
+from selfmod.core.messages import Request, ToolCall, Usage
+from selfmod.core.sizes import BYTES_PER_TOKEN, with_estimates
 from selfmod.models.hosted.patience import Transient
 
 
-def whole_calls(name: str, reason: str | None, calls: Sequence[ToolCall]) -> tuple[ToolCall, ...]:
-    """Raises unless the reply can be used. `reason` is why it ended, in the words of Chat Completions."""
-    if reason == "content_filter":
-        raise Rejected(f"{name} refused to answer, or its content filter stopped it. Reword the request.")
-    if reason in (None, "error"):
+def stated_ending(name: str, reason: str | None) -> str:
+    if not reason or reason in ("error", "failed"):
         raise Transient(f"The reply from {name} broke off before its end.")
-    if reason == "length" and not calls:
-        raise ModelError(
-            f"{name} reached its token limit before it finished its answer. "
-            "Ask for a shorter one, or lower the thinking effort."
-        )
-    # A call that was cut before its first argument must not pass for a call without arguments.
-    cut = calls[-1] if reason == "length" else None
-    return tuple(
-        call if call.arguments else replace(call, arguments="{" if call is cut else "{}") for call in calls
-    )
+    return reason
+
+
+def with_arguments(calls: Iterable[ToolCall]) -> tuple[ToolCall, ...]:
+    return tuple(call if call.arguments else replace(call, arguments="{}") for call in calls)
+
+
+def tokens_used(request: Request, given: int, made: int, characters: int) -> Usage:
+    """The tokens of one attempt, from those reported and the characters that it streamed."""
+    if not (given or made or characters):
+        return Usage()
+    written = characters // BYTES_PER_TOKEN
+    # Anthropic reports one token at the start, which stands if the stream breaks.
+    return with_estimates(Usage(given, made if made > 1 or written < 10 else 0), request, written)

@@ -2,11 +2,14 @@
 
 import asyncio
 import os
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
-from selfmod.core.errors import Outage
+from selfmod.core.errors import ModelError, Outage
 from selfmod.core.events import Emit, Retrying
-from selfmod.core.messages import Reply, Request
+from selfmod.core.messages import Reply, Request, Usage
 from selfmod.models.hosted.failures import Fault
 from selfmod.models.hosted.patience import Patience, Transient
 from selfmod.models.hosted.spec import parse_spec
@@ -32,11 +35,20 @@ class HostedModel:
         return (await self._open()).window
 
     async def reply(self, request: Request, emit: Emit) -> Reply:
-        client = await self._open()
+        """Its usage, or that of its error, covers every attempt."""
+        client, bills = await self._open(), list[Usage]()
+        try:
+            reply = await self._retried(partial(self._attempt, client, request, emit, bills.append), emit)
+        except ModelError as error:
+            vars(error)["usage"] = sum(bills, Usage())
+            raise
+        return replace(reply, usage=sum(bills, Usage()))
+
+    async def _retried(self, attempt: Callable[[], Awaitable[Reply]], emit: Emit) -> Reply:
         retries_made = 0
         while True:
             try:
-                return await self._attempt(client, request, emit)
+                return await attempt()
             except Transient as failure:
                 wait = self._patience.wait(failure, retries_made)
                 if wait is None:
@@ -53,11 +65,13 @@ class HostedModel:
         if client is not None:
             await client.close()
 
-    async def _attempt(self, client: "AnyClient", request: Request, emit: Emit) -> Reply:
+    async def _attempt(
+        self, client: "AnyClient", request: Request, emit: Emit, bill: Callable[[Usage], None]
+    ) -> Reply:
         seconds = self._patience.deadline
         try:
             async with asyncio.timeout(seconds):
-                return await client.ask(request, emit)
+                return await client.ask(request, emit, bill)
         except Fault as fault:  # The cause is left out because it can quote the key.
             raise client.failures.explain(fault) from None
         except TimeoutError:

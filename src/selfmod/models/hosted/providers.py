@@ -3,28 +3,30 @@
 import os
 import re
 import warnings
-from difflib import get_close_matches
 from functools import partial
 from typing import Any, cast
 
 from openai import Omit
 from pydantic_ai.exceptions import DeprecatedModelWarning, UserError
-from pydantic_ai.models import Model, infer_model, known_model_names
+from pydantic_ai.models import Model, infer_model
 from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
 from pydantic_ai.providers import Provider, infer_provider, infer_provider_class
 from pydantic_ai.providers.openai import OpenAIProvider
 from pydantic_ai.settings import ModelSettings
 
-from selfmod.core.errors import Outage
+from selfmod.core.errors import ConfigError, Outage
 from selfmod.models.hosted.endpoint import OPENAI, check, openai_url
 from selfmod.models.hosted.patience import Patience
-from selfmod.models.hosted.spec import Spec
+from selfmod.models.hosted.spec import Spec, require_provider
 
 
 def build_model(spec: Spec) -> Model:
     try:
+        require_provider(spec)
         check(spec.provider, key_variables(spec), os.environ)
         model = infer_model(spec.id, partial(_provider, spec))
+    except ConfigError as error:
+        raise Outage(str(error)) from None
     except ImportError as error:
         raise Outage(f"{spec.id} needs a package that is not installed. {error}") from None
     except UserError as error:
@@ -44,10 +46,7 @@ def build_model(spec: Spec) -> Model:
 
 
 def key_variables(spec: Spec) -> tuple[str, ...]:
-    try:
-        declared = infer_provider_class(spec.provider).credential_env_vars
-    except ValueError:
-        raise Outage(_unknown_provider(spec)) from None
+    declared = infer_provider_class(spec.provider).credential_env_vars
     return declared or (f"{spec.provider.upper().replace('-', '_')}_API_KEY",)
 
 
@@ -81,21 +80,6 @@ def _provider(spec: Spec, name: str) -> Provider[Any]:
         key = os.environ.get("OPENAI_API_KEY") or "api-key-not-set"
         return OpenAIProvider(base_url=openai_url(spec.id, os.environ), api_key=key)
     return infer_provider(name)
-
-
-def _unknown_provider(spec: Spec) -> str:
-    known = {name.partition(":")[0] for name in known_model_names()} | {
-        *OPENAI,
-        "ollama",
-        "openrouter",
-        "local",
-    }
-    if nearest := get_close_matches(spec.provider.lower(), known, n=1, cutoff=0.8):
-        return f"There is no provider {spec.provider!r}. Did you mean {nearest[0]}:{spec.model}?"
-    return (
-        f"There is no provider {spec.provider!r}. Use one that pydantic-ai knows, such as openai, anthropic "
-        "or ollama, or local:<Hugging Face id or folder>."
-    )
 
 
 def _skip_transform(resource: Any, *bulky: str) -> None:

@@ -1,15 +1,16 @@
 """Reads what pydantic-ai returns and raises."""
 
+from copy import copy
+from dataclasses import replace
 from json import JSONDecodeError
 
 from pydantic_ai import exceptions as raised
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_core import to_json
 
-from selfmod.core.errors import ContextOverflow
-from selfmod.core.messages import Reply, ToolCall, Usage
+from selfmod.core.messages import Reply, Request, ToolCall, Usage
 from selfmod.models.hosted import native
-from selfmod.models.hosted.ending import whole_calls
+from selfmod.models.hosted.ending import stated_ending, tokens_used, with_arguments
 from selfmod.models.hosted.failures import Fault, Kind
 
 _PASSING = (
@@ -26,6 +27,7 @@ _KINDS: dict[type[Exception], Kind] = {
     raised.ModelRateLimitError: "rate",
     raised.ModelTimeoutError: "timeout",
     raised.ModelRequestRejectedError: "rejected",
+    raised.ContentFilterError: "rejected",
     raised.UserError: "rejected",
     **dict.fromkeys(_PASSING, "passing"),
 }
@@ -33,16 +35,16 @@ _KINDS: dict[type[Exception], Kind] = {
 
 def read_reply(response: ModelResponse, name: str, maker: str, *, chat_completions: bool) -> Reply:
     reason, stated = response.finish_reason, (response.provider_details or {}).get("finish_reason")
-    if stated == "model_context_window_exceeded":
-        raise ContextOverflow(f"The reply of {name} ran past the end of its context.")
     # For a Chat Completions stream that just ends, pydantic-ai makes up "stop". Only the stated reason tells.
     made_up = chat_completions and reason == "stop" and not stated
+    # Its word for a reason that it knows is the same for all providers, but "error" stands for too many.
+    ending = stated if reason == "error" and stated else reason or stated
     return Reply(
         text="".join(part.content for part in response.parts if isinstance(part, TextPart)),
-        calls=whole_calls(name, None if made_up else reason or stated, list(map(_call, response.tool_calls))),
-        usage=Usage(response.usage.input_tokens, response.usage.output_tokens, _dollars(response)),
+        calls=with_arguments(map(_call, response.tool_calls)),
         model=name,
         native=native.pack(response, maker),
+        ending=stated_ending(name, None if made_up else ending),
     )
 
 
@@ -51,11 +53,15 @@ def _call(part: ToolCallPart) -> ToolCall:
     return ToolCall(part.tool_call_id, part.tool_name, str(arguments or ""))
 
 
-def _dollars(response: ModelResponse) -> float:
+def read_usage(request: Request, response: ModelResponse, characters: int) -> Usage:
+    used = tokens_used(request, response.usage.input_tokens, response.usage.output_tokens, characters)
+    if used.estimated:
+        response.usage = copy(response.usage)
+        response.usage.input_tokens, response.usage.output_tokens = used.input_tokens, used.output_tokens
     try:
-        return float(response.cost().total_price)
+        return replace(used, dollars=float(response.cost().total_price), unpriced=False)
     except (LookupError, ValueError):
-        return 0.0
+        return replace(used, unpriced=bool(used.input_tokens))
 
 
 def fault_of(error: Exception) -> Fault:

@@ -1,7 +1,9 @@
 """How a hosted model is named."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Literal, TypeAlias, cast, get_args
 
 from selfmod.core.errors import ConfigError
@@ -10,6 +12,23 @@ Effort: TypeAlias = Literal["minimal", "low", "medium", "high", "xhigh", "max"]
 
 # `gateway/openai` is one provider's name, so its slash is no separator.
 _SPEC = re.compile(r"(?P<provider>gateway/[\w-]+(?=:)|[\w-]+)[:/](?P<model>[^\s:](?:.*[^\s:])?)")
+
+# These are accepted without importing pydantic-ai, which takes a second.
+COMMON_PROVIDERS = (
+    *("openai", "openai-chat", "openai-responses", "anthropic", "ollama", "openrouter", "google", "azure"),
+    *(
+        "bedrock",
+        "deepseek",
+        "groq",
+        "mistral",
+        "xai",
+        "together",
+        "fireworks",
+        "cerebras",
+        "vllm",
+        "litellm",
+    ),
+)
 
 
 @dataclass(frozen=True)
@@ -39,3 +58,24 @@ def parse_spec(text: str) -> Spec:
     if stem and suffix in get_args(Effort) and not is_tag:
         return Spec(provider, stem, cast(Effort, suffix))
     return Spec(provider, model)
+
+
+def require_provider(spec: Spec) -> None:
+    """Raise `ConfigError` unless the provider exists. Whether its package is installed shows on first use."""
+    if spec.provider in COMMON_PROVIDERS:
+        return
+    from pydantic_ai.exceptions import UserError
+    from pydantic_ai.providers import infer_provider_class
+
+    try:
+        with suppress(ImportError):
+            infer_provider_class(spec.provider)
+    except (ValueError, UserError):
+        nearest = get_close_matches(spec.provider.lower(), [*COMMON_PROVIDERS, "local"], n=1, cutoff=0.75)
+        advice = (
+            f"Did you mean {nearest[0]}:{spec.model}{f':{spec.effort}' if spec.effort else ''}?"
+            if nearest
+            else "Use one that pydantic-ai knows, such as openai, anthropic or ollama, "
+            "or local:<Hugging Face id or folder>."
+        )
+        raise ConfigError(f"There is no provider {spec.provider!r}. {advice}") from None

@@ -1,0 +1,20 @@
+"""What a request to a model cost, whether or not its provider says so, and whether or not it succeeded."""
+
+from dataclasses import replace
+
+from selfmod.core.errors import ModelError
+from selfmod.core.messages import Reply, Request, Usage
+from selfmod.core.sizes import tokens_in, with_estimates
+
+
+def with_usage(reply: Reply, request: Request) -> Reply:
+    # The embedded model counts its own tokens, and for some replies it uses none.
+    if (reply.usage.input_tokens and reply.usage.output_tokens) or reply.model.startswith("local:"):
+        return reply
+    written = tokens_in(reply) if reply.text or reply.calls else 0
+    return replace(reply, usage=with_estimates(reply.usage, request, written))
+
+
+def usage_of(error: ModelError) -> Usage:
+    """What the attempts cost that ended in `error`."""
+    return getattr(error, "usage", Usage())
