@@ -1,6 +1,8 @@
 """How often the agent gets everyday tasks right when it may write tools, and when it has none.
 
 python benchmarks/everyday.py [TASKS.jsonl] [--only tools|none] [--model SPEC]
+
+The default file is not held out: most of its tasks have a twin in everyday-dev.jsonl, on which the prompts were tuned.
 """
 
 import argparse

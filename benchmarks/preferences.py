@@ -3,6 +3,9 @@
 python benchmarks/preferences.py [FILE.jsonl] [--model SPEC]
 
 A line is {"says": "...", "keeps": ["any of these", "substrings"]}. With empty `keeps`, no entry may be saved.
+
+The default file checks that saving works, and gives no rate to quote: the embedded model's worked examples repeat its
+subjects, and it has no message that must not be saved.
 """
 
 import argparse
