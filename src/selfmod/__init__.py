@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from selfmod.core import events as events
+    from selfmod import events as events
     from selfmod.core.approvals import Approval as Approval
     from selfmod.core.config import BudgetConfig as BudgetConfig
     from selfmod.core.config import ExecutionMode as ExecutionMode
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from selfmod.core.config import ProcessConfig as ProcessConfig
     from selfmod.core.config import ReflectionConfig as ReflectionConfig
     from selfmod.core.config import SandboxConfig as SandboxConfig
+    from selfmod.core.erasure import Erasure as Erasure
+    from selfmod.core.erasure import Remains as Remains
     from selfmod.core.errors import Busy as Busy
     from selfmod.core.errors import ConfigError as ConfigError
     from selfmod.core.errors import Refusal as Refusal
@@ -42,6 +44,7 @@ else:
         ],
         "core.errors": ["Busy", "ConfigError", "Refusal", "SelfmodError", "StoreError"],
         "core.approvals": ["Approval"],
+        "core.erasure": ["Erasure", "Remains"],
         "core.pure": ["pure"],
         "core.runs": ["Run"],
         "core.tree": ["Generation"],
@@ -54,7 +57,7 @@ else:
 
     def __getattr__(name: str) -> object:
         if name == "events":
-            return import_module("selfmod.core.events")
+            return import_module("selfmod.events")
         for home, names in _HOMES.items():
             if name in names:
                 return getattr(import_module(f"selfmod.{home}"), name)

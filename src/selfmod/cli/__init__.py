@@ -75,3 +75,8 @@ def main() -> None:
     except SelfmodError as error:
         warn(str(error))
         sys.exit(1)
+    except OSError as error:
+        if error.filename is None:
+            raise
+        warn(f"Cannot use {error.filename}: {error.strerror}. Check the path, its permissions and the disk.")
+        sys.exit(1)

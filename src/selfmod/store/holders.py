@@ -2,8 +2,11 @@
 
 import fcntl
 import secrets
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
+
+from selfmod.core.errors import StoreError
 
 
 class Holders:
@@ -15,8 +18,14 @@ class Holders:
     def new(self) -> str:
         """A name to hold runs under, alive until this object is closed."""
         if self._lock is None:
-            self._folder.mkdir(exist_ok=True)
-            self._lock = (self._folder / self._token).open("wb")
+            try:
+                self._folder.mkdir(exist_ok=True)
+                self._lock = (self._folder / self._token).open("wb")
+            except OSError as error:
+                raise StoreError(
+                    f"Cannot write in {self._folder}: {error.strerror}. "
+                    "Set SELFMOD_HOME to a folder that you can write."
+                ) from None
             fcntl.flock(self._lock, fcntl.LOCK_EX)
         return f"{self._token}:{secrets.token_hex(4)}"
 
@@ -33,11 +42,13 @@ class Holders:
             return True
         except FileNotFoundError:
             return False
-        path.unlink(missing_ok=True)
+        with suppress(OSError):  # It is only tidying, and the home may be read-only.
+            path.unlink()
         return False
 
     def close(self) -> None:
         if self._lock is not None:
-            (self._folder / self._token).unlink(missing_ok=True)
+            with suppress(OSError):
+                (self._folder / self._token).unlink()
             self._lock.close()
             self._lock = None
