@@ -94,7 +94,7 @@ async def test_a_search_by_meaning_and_its_outage(agent, monkeypatch, caplog):
         await remember(process, "Drinks tea")
         assert await found(process, "my pet") == ["Has a dog"]
         assert await found(await agent(**settings), "my pet") == ["Has a dog"]
-        assert len(site.requests) == 3
+        assert len(site.requests) == 4  # Three queries, and both memories at once.
         await process.memories.forget(1)
         assert await found(process, "my pet") == []
         site.pages.clear()

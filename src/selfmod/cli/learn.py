@@ -1,14 +1,15 @@
 """The commands for what an agent learns from its users."""
 
 from dataclasses import asdict
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
 from selfmod.cli.decide import report
 from selfmod.cli.options import Agent, AsJson, ModelSpec, User, text_or_stdin
 from selfmod.cli.target import options_of, process_for, process_to_undo, using
-from selfmod.cli.terminal import local_time, note, say, say_facts, say_json, say_table
+from selfmod.cli.terminal import local_time, note, say, say_facts, say_json, say_table, warn
+from selfmod.core.erasure import Erasure, Remains
 from selfmod.core.memory import Memory
 from selfmod.core.names import DEFAULT_USER
 from selfmod.core.runs import Run
@@ -105,12 +106,11 @@ def memories(
     """Search what the agent remembers of a user."""
     process = process_for(agent)
 
-    async def work() -> list[Memory]:
-        if forget is not None:
-            await process.memories.forget(forget, user)
-        return await process.memories.search(query, user, limit)
+    async def work() -> tuple[Remains | None, list[Memory]]:
+        remains = None if forget is None else await process.memories.forget(forget, user)
+        return remains, await process.memories.search(query, user, limit)
 
-    found = using(process, work)
+    remains, found = using(process, work)
     if as_json:
         say_json(found)
     elif found:
@@ -118,6 +118,7 @@ def memories(
         say_table(["ID", "TIME", "UNTRUSTED SOURCE", "CONTENT"], rows)
     else:
         note("No memory matches.")
+    _tell_of(remains)
 
 
 @app.command()
@@ -135,7 +136,15 @@ def erase(
             abort=True,
             err=True,
         )
-    report(using(process, lambda: process.erase_user(user)), as_json)
+    erasure = cast(Erasure, using(process, lambda: process.erase_user(user)))
+    report(erasure, as_json)
+    _tell_of(erasure.remains)
+
+
+def _tell_of(remains: Remains | None) -> None:
+    if remains:
+        warn(remains.notice)
+        raise typer.Exit(remains.pending)
 
 
 @app.command()

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
+from itertools import chain
 
 from selfmod.authority.outside import OUT_OF_REACH, page
 from selfmod.core.cases import CallCase, digest
@@ -25,12 +26,14 @@ class Trial:
     """All that the checks of one tool depend on: while it stays equal, their results hold.
 
     A tool that is not `changed` imports one that is. `earlier` are the doctests that `live` may hold it to.
+    So are those in `private`, which the patch's user may not see.
     """
 
     candidate: Bundle
     changed: bool
     live: Bundle | None
     earlier: tuple[Example, ...]
+    private: tuple[Example, ...] = ()
     faults: tuple[str, ...] = ()
 
 
@@ -39,7 +42,7 @@ def plan(kit: Kit, patch: Patch, before: Catalog, after: Catalog) -> list[Trial]
     if patch.kind != "change":
         return []
     changed = [name for path in patch.edits if (name := tool_at(path)) and name in after.made]
-    trials = [_trial_of_change(kit, after.bundle(name), before, after) for name in changed]
+    trials = [_trial_of_change(kit, after.bundle(name), before, after, patch.user) for name in changed]
     for name in after.dependants(changed):
         # One that is switched off for want of a grant cannot be tried, and its packages may not be installed.
         if not kit.lacking((live := before.bundle(name)).needs):
@@ -47,7 +50,7 @@ def plan(kit: Kit, patch: Patch, before: Catalog, after: Catalog) -> list[Trial]
     return trials
 
 
-def _trial_of_change(kit: Kit, candidate: Bundle, before: Catalog, after: Catalog) -> Trial:
+def _trial_of_change(kit: Kit, candidate: Bundle, before: Catalog, after: Catalog, user: str | None) -> Trial:
     name, path = candidate.name, tool_path(candidate.name)
     versions = kit.records.history.versions(path, EARLIER_VERSIONS)
     texts = [version.text for version in versions if version.text is not None]
@@ -64,13 +67,17 @@ def _trial_of_change(kit: Kit, candidate: Bundle, before: Catalog, after: Catalo
     if live and kit.lacking(live.needs).packages:
         live = None
     faults = lint(name, after.made[name], after.sources, candidate.needs, kit.granted().packages)
-    return Trial(
-        candidate,
-        True,
-        live,
-        regression.earlier_examples(candidate, live, texts) if live else (),
-        tuple(faults),
-    )
+    # Every user can read the live version. A past one is its writer's, even if an undo brought it back for a time.
+    readable = {before.made.get(name)} | {
+        version.text
+        for version in versions
+        if version.kind == "change" and (version.author == "owner" or (user and version.user == user))
+    }
+    shown = [text for text in texts if text in readable]
+    hidden = [text for text in texts if text not in readable]
+    examples = regression.earlier_examples(candidate, live, shown + hidden) if live else []
+    earlier, private = tuple(chain(*examples[: len(shown)])), tuple(chain(*examples[len(shown) :]))
+    return Trial(candidate, True, live, earlier, private, tuple(faults))
 
 
 def owner_cases(kit: Kit, name: str) -> list[CallCase]:
@@ -119,6 +126,8 @@ class Examination:
         await self.owner_checks(candidate)
         if trial.live:
             await self._kept(trial, "earlier doctests" if trial.changed else "doctests", list(trial.earlier))
+            # In a worker of their own, so that no error which is shown can quote them.
+            await self._kept(trial, "other users' doctests", list(trial.private), private=True)
             await self._kept(trial, "recorded calls", list(self.kit.records.cases.of(candidate.name)))
         self.passed[candidate.name] = (candidate, standing)
 
@@ -171,12 +180,12 @@ class Examination:
         )
         return True
 
-    async def _kept(self, trial: Trial, check: str, cases: list[Case]) -> None:
+    async def _kept(self, trial: Trial, check: str, cases: list[Case], private: bool = False) -> None:
         assert trial.live is not None
         name, held = trial.candidate.name, []
         for case in cases:
             if (case_id := regression.id_of(case, name)) in self.supersedes:
-                self.superseded[case_id] = regression.describe(case, name, None)
+                self.superseded[case_id] = regression.describe(case, name, None, private)
             else:
                 held.append(case)
         if held:
@@ -188,7 +197,7 @@ class Examination:
             self._found(
                 trial.candidate,
                 check,
-                regression.report(name, failed, self.user) if failed else "",
+                regression.report(name, failed, self.user, private) if failed else "",
                 f"{count} passed",
             )
 

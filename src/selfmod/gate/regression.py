@@ -13,20 +13,21 @@ from selfmod.core.toolfile import parse, read_tool
 from selfmod.gate.catalog import Bundle
 from selfmod.gate.kit import Kit
 from selfmod.gate.trying import Case, Failures, failures
+from selfmod.store.cases import doctest_id
 
 REPEATS = 5
 SHOWN = 5
 
 
-def earlier_examples(candidate: Bundle, live: Bundle, texts: Sequence[str]) -> tuple[Example, ...]:
-    """The doctests of earlier versions, newest first, fitted to run against `candidate` and `live`.
+def earlier_examples(candidate: Bundle, live: Bundle, texts: Sequence[str]) -> list[list[Example]]:
+    """The doctests that each of `texts` adds to those before it, fitted to run against `candidate` and `live`.
 
     Those of a helper that is gone are left out: the tool's behaviour is kept, not its inner structure.
     """
     name, path = candidate.name, tool_path(candidate.name)
     defined = _definitions(parse(candidate.code.sources[name], path))
     seen: set[str] = set()
-    kept: list[Example] = []
+    kept: list[list[Example]] = [[] for _ in texts]
     for age, text in enumerate(texts):
         old = read_tool(name, text)
         module = parse(text, path) if old.examples else ast.Module([], [])
@@ -39,9 +40,9 @@ def earlier_examples(candidate: Bundle, live: Bundle, texts: Sequence[str]) -> t
             if _content(group) not in seen and (usable := _without(gone, group)):
                 seen.add(_content(group))
                 key = f"{age}:{group[0].group}"
-                kept += [Example(key, line, "", setup=True) for line in setup]
-                kept += [replace(example, group=key) for example in usable]
-    return tuple(kept)
+                kept[age] += [Example(key, line, "", setup=True) for line in setup]
+                kept[age] += [replace(example, group=key) for example in usable]
+    return kept
 
 
 def _without(gone: set[str], group: list[Example]) -> list[Example]:
@@ -88,7 +89,7 @@ def _definitions(module: ast.Module) -> set[str]:
 
 
 def id_of(case: Case, tool: str) -> str:
-    return case.id if isinstance(case, CallCase) else f"doctest-{digest(tool, case.source, case.want)[:8]}"
+    return case.id if isinstance(case, CallCase) else doctest_id(tool, case)
 
 
 async def regressions(
@@ -115,8 +116,10 @@ async def regressions(
     return failed, unsteady
 
 
-def describe(case: Case, tool: str, user: str | None) -> str:
-    """The case, as far as `user` may see it."""
+def describe(case: Case, tool: str, user: str | None, private: bool) -> str:
+    """The case, as far as `user` may see it. A `private` doctest is from a past version that another user wrote."""
+    if private:
+        return f"{id_of(case, tool)}: a doctest of an earlier version of {tool}, by another user"
     if isinstance(case, Example):
         return f"{id_of(case, tool)}: >>> {clip(case.source.strip(), 300)}\nExpected: {clip(case.want.strip(), 300)}"
     if case.user != user:
@@ -131,11 +134,13 @@ def shown_call(tool: str, case: CallCase) -> str:
     return f"{tool}({clip(arguments, 300)})"
 
 
-def report(tool: str, failed: Failures, user: str | None) -> str:
+def report(tool: str, failed: Failures, user: str | None, private: bool) -> str:
     lines = [f"this change breaks {tool}, which passes these cases now."]
     for case, got in list(failed.items())[:SHOWN]:
-        visible = isinstance(case, Example) or case.user == user
-        lines.append(describe(case, tool, user) + (f"\nGot: {clip(got.strip(), 1000)}" if visible else ""))
+        visible = not private if isinstance(case, Example) else case.user == user
+        lines.append(
+            describe(case, tool, user, private) + (f"\nGot: {clip(got.strip(), 1000)}" if visible else "")
+        )
     ids = json.dumps(list(dict.fromkeys(id_of(case, tool) for case in failed)))
     return "\n".join(
         [*lines, f"Mend the code. Only if a case enshrines a bug, name it in supersedes. Failing: {ids}"]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
+from selfmod.core.erasure import Remains
 from selfmod.core.errors import ConfigError
 from selfmod.core.memory import Memory
 from selfmod.core.names import DEFAULT_USER, require_label
@@ -80,10 +81,13 @@ class Memories(_Learned):
             return await toolbox.recollection.search(_user(user), well_formed(query), limit)
         return toolbox.kit.records.memories.newest(toolbox.recollection.shelves(_user(user)), limit)
 
-    async def forget(self, memory_id: int, user: str = DEFAULT_USER) -> None:
+    async def forget(self, memory_id: int, user: str = DEFAULT_USER) -> Remains | None:
+        """Returns None if its text is gone from the store's files too."""
         toolbox = self._live()
-        if not toolbox.kit.records.memories.forget(toolbox.recollection.shelves(_user(user)), memory_id):
-            raise ConfigError(f"The user {user} has no memory {memory_id}.")
+        try:
+            return toolbox.kit.records.memories.forget(toolbox.recollection.shelves(_user(user)), memory_id)
+        except KeyError:
+            raise ConfigError(f"The user {user} has no memory {memory_id}.") from None
 
 
 def _user(name: str) -> str:

@@ -1,5 +1,6 @@
 """What the store needs from a database, and what SQLite and PostgreSQL do alike."""
 
+import asyncio
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -10,9 +11,15 @@ from pathlib import Path
 from sqlalchemy import Connection, Insert, Table
 from sqlalchemy.exc import DBAPIError
 
+from selfmod.core.erasure import Remains
 from selfmod.core.errors import StoreError
 from selfmod.store.fulltext import WordIndex
 from selfmod.store.tables import REVISION, metadata
+
+# A write that waits for a lock holds up the event loop, so it waits only as long as another's erasure may take.
+LOCK_SECONDS = 3.0
+UPGRADE_SECONDS = 60.0  # A start has nothing else to do while another process upgrades the schema.
+POLL_SECONDS = 0.05
 
 fence: ContextVar[tuple[str, str] | None] = ContextVar("fence", default=None)
 """The run that this task works on, and its holder. Once another holds the run, the task can write nothing."""
@@ -38,25 +45,31 @@ class Database(ABC):
             raise self._explain(getattr(error, "orig", error)) from None
 
     @contextmanager
-    def write(self, *, flush: bool = True, lock: str | None = None) -> Iterator[Connection]:
+    def write(
+        self, *, flush: bool = True, lock: str | None = None, wait: float | None = None
+    ) -> Iterator[Connection]:
         """A transaction. Those with the same `lock` take turns, so what one reads stays true until it ends.
 
         Without `flush` it outlasts a crash of the process, and reaches the disk with the next one that flushes.
+        It waits `wait` seconds for another process's lock. By default it waits a few, and once one write has done so
+        in vain, the next fail at once.
         """
         with self.read() as connection:
             try:
-                self._begin(connection, flush, lock)
+                self._begin(connection, flush, lock, wait)
                 yield connection
                 connection.connection.commit()
             except BaseException:
                 self._undo(connection)
                 raise
 
-    async def writable(self) -> None:  # noqa: B027
+    async def writable(self) -> None:
         """Returns once a write would not have to wait for another process. Other tasks go on meanwhile.
 
         Await it before you store what cannot be had again, such as the result of an effect.
         """
+        while self._is_locked():
+            await asyncio.sleep(POLL_SECONDS)
 
     def _undo(self, connection: Connection) -> None:
         connection.connection.rollback()
@@ -67,7 +80,10 @@ class Database(ABC):
 
     @abstractmethod
     def pulse(self) -> tuple[int, int]:
-        """Changes whenever anything has been written. The first part does so if another process may have."""
+        """Changes whenever anything has been written. The first part does so if another process may have.
+
+        A process that is up asks several times a second, so this also finishes a scrub that had to be put off.
+        """
 
     @abstractmethod
     def new_holder(self) -> str:
@@ -77,8 +93,12 @@ class Database(ABC):
     def is_alive(self, holder: str | None) -> bool: ...
 
     @abstractmethod
-    def scrub(self) -> None:
-        """Leave as little as possible of what has been deleted."""
+    def plan_scrub(self, connection: Connection) -> None:
+        """Note, within a transaction that deletes something for good, that a scrub is due."""
+
+    @abstractmethod
+    def scrub(self) -> Remains | None:
+        """After that transaction, remove the deleted text from the disk. Returns what is left of it, if anything."""
 
     @abstractmethod
     def verify(self) -> None:
@@ -92,7 +112,11 @@ class Database(ABC):
         """In autocommit mode."""
 
     @abstractmethod
-    def _begin(self, connection: Connection, flush: bool, lock: str | None) -> None: ...
+    def _is_locked(self) -> bool:
+        """Whether a write would have to wait. This itself never does."""
+
+    @abstractmethod
+    def _begin(self, connection: Connection, flush: bool, lock: str | None, wait: float | None) -> None: ...
 
     @abstractmethod
     def _explain(self, error: BaseException) -> StoreError: ...

@@ -1,60 +1,201 @@
 """Removes all that is stored about one user. It is the one thing that rewrites history."""
 
-from dataclasses import asdict
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
 from datetime import datetime
+from pathlib import PurePosixPath
+from typing import Any
 
-from sqlalchemy import delete, func, insert, or_, select, update
+from sqlalchemy import Connection, Row, bindparam, delete, func, insert, or_, select, update
 
+from selfmod.core.cases import digest
+from selfmod.core.erasure import Erasure
+from selfmod.core.names import tool_at
 from selfmod.core.prompts import prompt_folder
+from selfmod.core.toolfile import read_tool
 from selfmod.core.tree import Generation
+from selfmod.store.cases import doctest_id
 from selfmod.store.database import Database
 from selfmod.store.marks import user_prefix
 from selfmod.store.memories import remove_memories
-from selfmod.store.tables import USERS_ROWS, agents, files, generations, marks, memories
+from selfmod.store.tables import (
+    USERS_ROWS,
+    agents,
+    approvals,
+    cases,
+    files,
+    generations,
+    marks,
+    memories,
+    tool_vectors,
+    versions,
+)
+
+ERASED = "Erased"
+_PRIVATE = (
+    "triggers/",
+    "processes/",
+)  # These are the user's who made them, as are the entries in their folder.
 
 
-def erase_user(database: Database, agent: str, user: str, time: datetime) -> Generation:
-    """Generations keep their numbers. What was made for everyone in the user's runs stays, without their name."""
-    folder = prompt_folder(user)
+@dataclass
+class _Loss:
+    """What one file loses: its rows of some `generations`, and with them `texts`. It keeps `kept`."""
+
+    generations: set[int] = field(default_factory=set)
+    texts: set[str] = field(default_factory=set)
+    kept: set[str] = field(default_factory=set)
+    live: bool = False
+
+
+def erase_user(database: Database, agent: str, user: str, time: datetime) -> Erasure:
+    """Generations keep their numbers. What the user made for everyone stays if it is live, without their name."""
     advance = (
         update(agents)
         .where(agents.c.name == agent)
         .values(generation=agents.c.generation + 1, erased=agents.c.generation + 1)
     )
-    # Their entries lie in their folder. Their triggers and children are known by who made them.
-    made = select(generations.c.generation).where(generations.c.agent == agent, generations.c.user == user)
-    wired = or_(files.c.path.startswith("triggers/"), files.c.path.startswith("processes/"))
-    set_up = select(files.c.path).where(files.c.agent == agent, wired, files.c.generation.in_(made))
-    theirs = (
-        files.c.agent == agent,
-        or_(func.substr(files.c.path, 1, len(folder)) == folder, files.c.path.in_(set_up)),
-    )
     with database.write(lock=agent) as connection:
         number = connection.execute(advance.returning(agents.c.generation)).scalar_one()
-        gone = set(connection.execute(select(files.c.path).where(*theirs)).scalars())
-        touched = select(files.c.generation).where(*theirs)
-        mine = generations.c.agent == agent
-        for row in connection.execute(
-            select(generations).where(mine, generations.c.generation.in_(touched))
-        ).all():
-            paths = [path for path in row.paths if path not in gone]
-            reason = row.reason if row.kind == "rollback" else "Erased"
-            this = update(generations).where(mine, generations.c.generation == row.generation)
-            connection.execute(this.values(paths=paths, reason=reason, sources=[]))
-        ids = [path[9:-5] for path in gone if path.startswith("triggers/")]
-        names = [f"{kind} {each}" for each in ids for kind in ("secret", "cron")]
-        connection.execute(delete(marks).where(marks.c.agent == agent, marks.c.name.in_(names)))
-        connection.execute(
-            delete(marks).where(marks.c.agent == agent, marks.c.name.startswith(user_prefix(user)))
-        )
-        connection.execute(delete(files).where(*theirs))
-        connection.execute(
-            update(generations).where(mine, generations.c.user == user).values(user=None, run=None)
-        )
+        losses = _losses(connection, agent, user)
         for table in USERS_ROWS:
             connection.execute(delete(table).where(table.c.agent == agent, table.c.user == user))
         remove_memories(database, connection, memories.c.agent == agent, memories.c.user == user)
+        _remove_marks(connection, agent, user, losses)
+        if losses:
+            _remove_files(connection, agent, losses)
+            _rewrite_generations(connection, agent, losses)
+            _rewrite_approvals(connection, agent, losses)
+        theirs = update(generations).where(generations.c.agent == agent, generations.c.user == user)
+        connection.execute(theirs.values(user=None, run=None, reason=ERASED))
         record = Generation(number, "owner", "erase", "Erase a user", time, ())
         connection.execute(insert(generations), asdict(record) | {"agent": agent})
-    database.scrub()
-    return record
+        database.plan_scrub(connection)
+    return Erasure(**vars(record), remains=database.scrub())
+
+
+def _losses(connection: Connection, agent: str, user: str) -> dict[str, _Loss]:
+    """By path. Of a shared file, the versions go that only this user wrote, unless they are live."""
+    folder = prompt_folder(user)
+    made = select(generations.c.generation).where(generations.c.agent == agent, generations.c.user == user)
+    touched = select(files.c.path).where(
+        files.c.agent == agent,
+        or_(func.substr(files.c.path, 1, len(folder)) == folder, files.c.generation.in_(made)),
+    )
+    query = (
+        select(files, generations.c.user, generations.c.kind)
+        .join(generations, (generations.c.agent == agent) & (generations.c.generation == files.c.generation))
+        .where(files.c.agent == agent, files.c.path.in_(touched))
+    )
+    histories: dict[str, list[Row[*tuple[Any, ...]]]] = defaultdict(list)
+    for row in connection.execute(query.order_by(files.c.generation)):
+        histories[row.path].append(row)
+
+    losses = {}
+    for path, rows in histories.items():
+        if path.startswith((folder, *_PRIVATE)):
+            losses[path] = _Loss({row.generation for row in rows})
+            continue
+        # An undo only copies a text, which stays its writer's.
+        others = {row.text for row in rows if row.kind == "change" and row.user != user}
+        texts = {row.text for row in rows if row.user == user} - others - {rows[-1].text, None}
+        loss, exists = _Loss(texts=texts, live=rows[-1].text is not None), False
+        for row in rows:
+            # With nothing left to remove, a removal would only keep the name that the user chose.
+            if row.text in texts or (row.text is None and not exists and "/" in path):
+                loss.generations.add(row.generation)
+            elif exists := row.text is not None:
+                loss.kept.add(row.text)
+        if texts:
+            losses[path] = loss
+    return losses
+
+
+def _remove_marks(connection: Connection, agent: str, user: str, losses: Mapping[str, _Loss]) -> None:
+    ids = [PurePosixPath(path).stem for path in losses if path.startswith("triggers/")]
+    names = [f"{kind} {each}" for each in ids for kind in ("secret", "cron")]
+    theirs = or_(marks.c.name.in_(names), marks.c.name.startswith(user_prefix(user)))
+    connection.execute(delete(marks).where(marks.c.agent == agent, theirs))
+
+
+def _remove_files(connection: Connection, agent: str, losses: Mapping[str, _Loss]) -> None:
+    """The rows, and what was worked out from their texts."""
+    row = (files.c.path == bindparam("path"), files.c.generation == bindparam("number"))
+    connection.execute(
+        delete(files).where(files.c.agent == agent, *row),
+        [{"path": path, "number": number} for path, loss in losses.items() for number in loss.generations],
+    )
+    for path, loss in losses.items():
+        if loss.texts:
+            gone = (
+                versions.c.tool == (tool_at(path) or path),
+                versions.c.version.in_(map(digest, loss.texts)),
+            )
+            connection.execute(delete(versions).where(versions.c.agent == agent, *gone))
+        if tool := tool_at(path):
+            # Why an importing tool is off can quote this one. If that still holds, its next call finds it again.
+            quoting = (versions.c.off_for.is_not(None), versions.c.off.contains(tool, autoescape=True))
+            connection.execute(
+                update(versions).where(versions.c.agent == agent, *quoting).values(off=None, off_for=None)
+            )
+            if not loss.live:
+                connection.execute(delete(cases).where(cases.c.agent == agent, cases.c.tool == tool))
+    if any(map(tool_at, losses)):  # A vector does not say whose it is. Those still needed are made again.
+        connection.execute(delete(tool_vectors).where(tool_vectors.c.agent == agent))
+
+
+def _rewrite_generations(connection: Connection, agent: str, losses: Mapping[str, _Loss]) -> None:
+    """Each forgets the files that it has lost, and the doctests that it quotes from them."""
+    doctests = {
+        doctest_id(tool, example)
+        for path, loss in losses.items()
+        if (tool := tool_at(path))
+        for text in loss.texts
+        for example in read_tool(tool, text).examples
+    }
+    vanished = {path for path, loss in losses.items() if not loss.kept}
+    first = min(min(loss.generations) for loss in losses.values())
+    mine = generations.c.agent == agent
+    for row in connection.execute(select(generations).where(mine, generations.c.generation >= first)).all():
+        lost = {path for path in row.paths if path in losses and row.generation in losses[path].generations}
+        values: dict[str, Any] = {
+            "paths": [path for path in row.paths if path not in lost],
+            "checks": [c for c in row.checks if c["path"] not in lost and c["path"] not in vanished],
+            "superseded": [ERASED if each.partition(":")[0] in doctests else each for each in row.superseded],
+        }
+        if lost:
+            values |= {
+                "reason": row.reason if row.kind == "rollback" else ERASED,
+                "sources": [],
+                "superseded": [ERASED for _ in row.superseded],
+            }
+        if any(getattr(row, name) != value for name, value in values.items()):
+            connection.execute(
+                update(generations).where(mine, generations.c.generation == row.generation).values(values)
+            )
+
+
+def _rewrite_approvals(connection: Connection, agent: str, losses: Mapping[str, _Loss]) -> None:
+    """Other users' approvals quote a version in their diff, and in the refusal with which they failed.
+
+    One that still waits is about code that has since changed. It is closed, since nobody should approve it unseen.
+    """
+    lines = {path: _lines(*loss.texts) - _lines(*loss.kept) for path, loss in losses.items() if loss.texts}
+    if not lines:
+        return
+    for row in connection.execute(select(approvals).where(approvals.c.agent == agent)).all():
+        diff, edits = row.body["diff"], (row.body["patch"] or {}).get("edits", {})
+        quoted = {line[1:].strip() for line in diff.split("\n")} - _lines(*filter(None, edits.values()))
+        values: dict[str, Any] = {}
+        if any(path in diff and not quoted.isdisjoint(gone) for path, gone in lines.items()):
+            values["body"] = row.body | {"diff": ERASED}
+            values["status"] = "closed" if row.status == "pending" else row.status
+        if row.status == "failed" and any(PurePosixPath(path).stem in row.verdict for path in lines):
+            values["verdict"] = ERASED
+        if values:
+            connection.execute(update(approvals).where(approvals.c.id == row.id).values(values))
+
+
+def _lines(*texts: str) -> set[str]:
+    return {line.strip() for text in texts for line in text.split("\n")} - {""}

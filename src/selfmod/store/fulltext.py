@@ -4,7 +4,7 @@ Words come split and folded. Each is stored behind its shelf's `mark`, so that a
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
 
 from sqlalchemy import Connection, text
@@ -23,17 +23,21 @@ class WordIndex(Protocol):
     def ranked(
         self,
         connection: Connection,
-        groups: Sequence[Sequence[str]],
+        groups: Sequence[Collection[str]],
         counts: Mapping[str, int],
         most: int,
         limit: int,
+        after: int = 0,
+        without: Collection[str] = (),
     ) -> list[int]:
-        """The best of the newest `most` that hold a term of each group."""
+        """The best of the newest `most` that hold a term of each group and none of `without`, past id `after`."""
 
 
 class Fts5:
     _ADD = text("INSERT INTO memory_index (rowid, words) VALUES (:id, :words)")
-    _MATCHES = "FROM memory_index WHERE memory_index MATCH :query ORDER BY rowid DESC LIMIT :most"
+    _MATCHES = (
+        "FROM memory_index WHERE memory_index MATCH :query AND rowid > :after ORDER BY rowid DESC LIMIT :most"
+    )
     _COUNT = text(f"SELECT count(*) FROM (SELECT 1 {_MATCHES})")
     _RANK = text(
         f"SELECT id FROM (SELECT rowid AS id, bm25(memory_index) AS score {_MATCHES}) "
@@ -58,20 +62,24 @@ class Fts5:
     def counts(self, connection: Connection, mark: str, words: Sequence[str], most: int) -> dict[str, int]:
         terms = (f'"{mark}{word}"' for word in words)
         return {
-            term: connection.execute(self._COUNT, {"query": term, "most": most}).scalar_one()
+            term: connection.execute(self._COUNT, {"query": term, "most": most, "after": 0}).scalar_one()
             for term in terms
         }
 
     def ranked(
         self,
         connection: Connection,
-        groups: Sequence[Sequence[str]],
+        groups: Sequence[Collection[str]],
         counts: Mapping[str, int],
         most: int,
         limit: int,
+        after: int = 0,
+        without: Collection[str] = (),
     ) -> list[int]:
         query = " AND ".join(f"({' OR '.join(group)})" for group in groups)
-        return list(connection.execute(self._RANK, {"query": query, "most": most, "limit": limit}).scalars())
+        query += "".join(f" NOT {term}" for term in without)
+        given = {"query": query, "most": most, "limit": limit, "after": after}
+        return list(connection.execute(self._RANK, given).scalars())
 
 
 class TsVector:
@@ -86,7 +94,7 @@ class TsVector:
     )
     # PostgreSQL's own ranks do not know how rare a word is. This is BM25, with each word counted once.
     _RANK = text(
-        "SELECT id FROM (SELECT * FROM memory_index WHERE words @@ CAST(:query AS tsquery) "
+        "SELECT id FROM (SELECT * FROM memory_index WHERE words @@ CAST(:query AS tsquery) AND id + 0 > :after "
         "ORDER BY id + 0 DESC LIMIT :most) AS found ORDER BY ("
         "SELECT sum(weight) FROM unnest(CAST(:terms AS text[]), CAST(:weights AS float8[])) AS t(term, weight) "
         "WHERE words @@ CAST(quote_literal(term) AS tsquery)) / (1.3 + 0.06 * length(words)) DESC, id DESC LIMIT :limit"
@@ -115,12 +123,17 @@ class TsVector:
     def ranked(
         self,
         connection: Connection,
-        groups: Sequence[Sequence[str]],
+        groups: Sequence[Collection[str]],
         counts: Mapping[str, int],
         most: int,
         limit: int,
+        after: int = 0,
+        without: Collection[str] = (),
     ) -> list[int]:
         query = " & ".join("(" + " | ".join(f"'{term}'" for term in group) + ")" for group in groups)
+        query += "".join(f" & !'{term}'" for term in without)
         weights = {term: math.log(1 + 2 * most / count) for term, count in counts.items() if count}
         given = {"query": query, "terms": list(weights), "weights": list(weights.values())}
-        return list(connection.execute(self._RANK, given | {"most": most, "limit": limit}).scalars())
+        return list(
+            connection.execute(self._RANK, given | {"most": most, "limit": limit, "after": after}).scalars()
+        )

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Row, bindparam, func, insert, select, update
 
+from selfmod.core.erasure import Erasure
 from selfmod.core.errors import ConfigError
 from selfmod.core.tree import Author, Check, Generation, Kind, Patch, Scores, Tree
 from selfmod.store.approvals import decide
@@ -33,6 +34,7 @@ class Version(NamedTuple):
     text: str | None
     kind: Kind
     author: Author
+    user: str | None = None
 
 
 class History:
@@ -123,9 +125,9 @@ class History:
 
     def versions(self, path: str, limit: int) -> list[Version]:
         """The newest texts that a path has had, newest first."""
-        query = select(files.c.generation, files.c.text, generations.c.kind, generations.c.author).join(
-            generations, _MADE_IN
-        )
+        query = select(
+            files.c.generation, files.c.text, generations.c.kind, generations.c.author, generations.c.user
+        ).join(generations, _MADE_IN)
         mine = query.where(files.c.agent == self._agent, files.c.path == path)
         with self._database.read() as connection:
             return [
@@ -171,7 +173,7 @@ class History:
         with self._database.read() as connection:
             return set(connection.execute(query).scalars())
 
-    def erase(self, user: str, time: datetime) -> Generation:
+    def erase(self, user: str, time: datetime) -> Erasure:
         return erase_user(self._database, self._agent, user, time)
 
     def granted(self) -> list[dict[str, list[str]]]:

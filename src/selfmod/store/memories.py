@@ -1,15 +1,17 @@
 """An agent's memories, and their full-text index."""
 
 import hashlib
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from itertools import groupby
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, delete, func, insert, select, update
 
 from selfmod.core.cases import digest
+from selfmod.core.erasure import Remains
 from selfmod.core.errors import Refusal
-from selfmod.core.memory import Memory
+from selfmod.core.memory import Memory, telling_words
 from selfmod.core.words import key_words, words_of
 from selfmod.store.database import Database
 from selfmod.store.prepared import Prepared
@@ -19,6 +21,7 @@ EVERYONE = ""
 MAX_TERMS = 32
 MAX_WORD_CHARS = 40
 MAX_CANDIDATES = 3000
+RARE = 300  # Two memories are alike by the words that at most this many hold.
 
 _ON_SHELF = (memories.c.agent == bindparam("agent"), memories.c.shelf == bindparam("shelf"))
 _TWIN = select(memories.c.id).where(*_ON_SHELF, memories.c.digest == bindparam("digest"))
@@ -90,13 +93,53 @@ class Memories:
                     found |= dict.fromkeys(index.ranked(connection, groups, counts, MAX_CANDIDATES, limit))
         return list(found)[:limit]
 
-    def forget(self, shelves: Sequence[str], memory_id: int) -> bool:
+    def resembling(self, shelf: str, words: Sequence[str], limit: int) -> list[int]:
+        """The ids of those that share most of the rarer `words`, best first."""
+        with self._database.read() as connection:
+            terms = self._rarer(connection, shelf, words)
+            return (
+                self._database.words.ranked(connection, [list(terms)], terms, MAX_CANDIDATES, limit)
+                if terms
+                else []
+            )
+
+    def later(self, shelf: str, query: str, found: Sequence[Memory]) -> tuple[list[int], list[int]]:
+        """The ids of memories that may correct those `found` for `query`: they are newer than the best of them.
+
+        First come the newest match and the match that is most like those found. A correction may have no word of the
+        query, so the second list holds the one that is most like them among those that do not match.
+        """
+        known, best = {memory.id for memory in found}, found[0].id
+        # What they say is in the words of the best, and in those that most of them have.
+        texts = [telling_words(" ".join([*memory.tags, memory.content[:1000]])) for memory in found]
+        held = Counter(word for text in texts for word in text)
+        words = [word for word, count in held.most_common() if word in texts[0] or 2 * count > len(found)]
+        with self._database.read() as connection:
+            asked, said = (
+                self._rarer(connection, shelf, key_words(query)),
+                self._rarer(connection, shelf, words),
+            )
+
+            def first(
+                *groups: Collection[str], most: int = MAX_CANDIDATES, without: Collection[str] = ()
+            ) -> list[int]:
+                if not all(groups):
+                    return []
+                ids = self._database.words.ranked(
+                    connection, groups, asked | said, most, len(known) + 1, best, without
+                )
+                return [each for each in ids if each not in known][:1]
+
+            return first(asked, most=1) + first(asked, said), first(said, without=asked)
+
+    def forget(self, shelves: Sequence[str], memory_id: int) -> Remains | None:
+        """Returns what is left of it on the disk. Raises `KeyError` if those shelves do not hold it."""
         if not 0 < memory_id < 2**63 or not self.get(shelves, [memory_id]):
-            return False
+            raise KeyError(memory_id)
         with self._database.write() as connection:
             remove_memories(self._database, connection, memories.c.id == memory_id)
-        self._database.scrub()
-        return True
+            self._database.plan_scrub(connection)
+        return self._database.scrub()
 
     def vectors(self, shelf: str, model: str, after: int, limit: int) -> list[tuple[int, str, bytes | None]]:
         """The next memories in order of id, each with its text, and its vector if `model` has made one."""
@@ -112,6 +155,13 @@ class Memories:
             connection.execute(
                 statement, [{"memory": k, "vector": v, "vector_model": model} for k, v in vectors.items()]
             )
+
+    def _rarer(self, connection: Connection, shelf: str, words: Sequence[str]) -> dict[str, int]:
+        """The terms of the rare `words`, or else of the first common one, with how many memories hold each."""
+        distinct = list(dict.fromkeys(word[:MAX_WORD_CHARS] for word in words))[:MAX_TERMS]
+        counts = self._database.words.counts(connection, _mark(self._agent, shelf), distinct, RARE + 1)
+        held = [(term, count) for term, count in counts.items() if count]
+        return {term: count for term, count in held if count <= RARE} or dict(held[:1])
 
     def _on(self, shelves: Sequence[str]) -> tuple[ColumnElement[bool], ...]:
         return memories.c.agent == self._agent, memories.c.shelf.in_(shelves)

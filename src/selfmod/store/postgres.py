@@ -15,12 +15,16 @@ from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import Connection, Insert, NullPool, Table, create_engine, text
 from sqlalchemy.dialects.postgresql import insert
 
+from selfmod.core.erasure import Remains
 from selfmod.core.errors import ConfigError, Moved, StoreError
-from selfmod.store.database import Database, create, fence, upgrade
+from selfmod.store.database import LOCK_SECONDS, UPGRADE_SECONDS, Database, create, fence, upgrade
 from selfmod.store.fulltext import TsVector
-from selfmod.store.tables import REVISION
+from selfmod.store.tables import REVISION, metadata
 
 RETRY_SECONDS = 0.5
+# Once a lock has been waited for in vain, statements hardly wait, until none has met a lock for a while.
+BRIEF_LOCK_SECONDS = 0.02
+LOCKED_SECONDS = 30
 _CLIENT = {
     "connect_timeout": 3,
     "tcp_user_timeout": 10_000,
@@ -29,11 +33,12 @@ _CLIENT = {
 }
 # The first frees the locks of a process that was paused in mid-write. The last notice a machine that has gone.
 _SETTINGS = """
-SET idle_in_transaction_session_timeout = '3s'; SET lock_timeout = '30s'; SET client_encoding = 'UTF8';
+SET idle_in_transaction_session_timeout = '3s'; SET client_encoding = 'UTF8';
 SET default_transaction_isolation = 'read committed';
 SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3
 """
 _IS_FREE = text("SELECT pg_try_advisory_xact_lock_shared(:key)")
+_TRY_TABLES = f"DO $$ BEGIN LOCK TABLE {', '.join(metadata.tables)} IN ROW EXCLUSIVE MODE NOWAIT; END $$"
 
 log = logging.getLogger("selfmod")
 
@@ -68,12 +73,14 @@ class Postgres(Database):
         )
         self._connection: Connection | None = None
         self._token: str | None = None
+        self._lock_seconds: float | None = None  # As set on the connection.
+        self._locked_until = 0.0
         self._failure: tuple[float, Exception] | None = None
         try:
             with self.read() as connection:
                 revision = _revision(connection)
             if revision != REVISION:
-                with self.write(lock="schema") as connection:
+                with self.write(lock="schema", wait=UPGRADE_SECONDS) as connection:
                     connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
                     if _revision(connection) is None:
                         create(connection, self.words)
@@ -125,8 +132,16 @@ class Postgres(Database):
         with self.read() as connection:
             return not connection.execute(_IS_FREE, {"key": _key(token)}).scalar_one()
 
-    def scrub(self) -> None:
-        """The server's vacuum does that, in its own time."""
+    def plan_scrub(self, connection: Connection) -> None:
+        """The server's vacuum finds deleted rows by itself."""
+
+    def scrub(self) -> Remains:
+        return Remains(
+            "It is erased, but not yet gone from the disk: PostgreSQL keeps deleted rows in its files until it reuses "
+            "their space, and in its write-ahead log, replicas and backups for as long as those are kept. "
+            "VACUUM FULL rewrites the tables without them.",
+            pending=False,
+        )
 
     def verify(self) -> None:
         """The server watches over its own files, so it is enough that it answers."""
@@ -153,12 +168,31 @@ class Postgres(Database):
             except BaseException:
                 connection.invalidate()
                 raise
-            self._connection = connection
+            self._connection, self._lock_seconds = connection, None
+        # The further second outlasts a paused selfmod process, whose transaction the server ends.
+        seconds = BRIEF_LOCK_SECONDS if time.monotonic() < self._locked_until else LOCK_SECONDS + 1
+        if seconds != self._lock_seconds:
+            self._connection.exec_driver_sql(f"SET lock_timeout = '{seconds}s'")
+            self._lock_seconds = seconds
         return self._connection
 
-    def _begin(self, connection: Connection, flush: bool, lock: str | None) -> None:
+    def _is_locked(self) -> bool:
+        """Asking takes a round trip, so the server is asked only if a statement has lately met a lock."""
+        if time.monotonic() >= self._locked_until:
+            return False
+        with self.read() as connection:
+            try:
+                _raw(connection).execute(_TRY_TABLES)
+            except psycopg.errors.LockNotAvailable:
+                self._locked_until = time.monotonic() + LOCKED_SECONDS
+                return True
+        return False
+
+    def _begin(self, connection: Connection, flush: bool, lock: str | None, wait: float | None) -> None:
         """All in one round trip. The fence locks the run's row, so it cannot move before this has ended."""
         steps = ["BEGIN", *["SET LOCAL synchronous_commit = off"] * (not flush)]
+        if wait is not None:
+            steps.append(f"SET LOCAL lock_timeout = '{max(wait, BRIEF_LOCK_SECONDS)}s'")
         if lock is not None:
             steps.append(f"SELECT pg_advisory_xact_lock({_key(lock)})")
         if held := fence.get():
@@ -174,6 +208,12 @@ class Postgres(Database):
                 super()._undo(connection)
 
     def _explain(self, error: BaseException) -> StoreError:
+        if isinstance(error, psycopg.errors.LockNotAvailable):
+            self._locked_until = time.monotonic() + LOCKED_SECONDS
+            return StoreError(
+                f"Another process holds a lock in {self}. Try again when it has finished. "
+                "The view pg_stat_activity shows which one it is."
+            )
         # Only the first line: the others can quote a row.
         return StoreError(f"Cannot use {self}: {str(error).partition(chr(10))[0].rstrip('.')}.")
 

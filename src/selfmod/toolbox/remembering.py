@@ -4,12 +4,19 @@ from collections.abc import Sequence
 
 from selfmod.core.config import ProcessConfig
 from selfmod.core.errors import Refusal
-from selfmod.core.memory import MAX_MEMORY_CHARS, Memory
+from selfmod.core.memory import MAX_MEMORY_CHARS, Memory, listing
 from selfmod.toolbox.tool import Caller, meta_tool, text
+
+RELATED_CHARS = 300
 
 
 def _permitted(config: ProcessConfig) -> bool:
     return config.is_open and config.open_mode.allow_memory_management
+
+
+def _note_sources(caller: Caller, shown: Sequence[Memory]) -> None:
+    for source in dict.fromkeys(source for memory in shown for source in memory.sources):
+        caller.contact("read a memory", source, effect=False)
 
 
 @meta_tool(
@@ -27,7 +34,13 @@ async def store_memory(caller: Caller, content: str, tags: Sequence[str] = ()) -
         raise Refusal(f"this holds the secret {name}. Leave it out.")
     labels = tuple(filter(None, map(str.strip, tags.split(",") if isinstance(tags, str) else tags)))
     memory = Memory(0, caller.user, content.strip(), labels, caller.sources, caller.run, kit.clock.now())
-    return f"Remembered, as memory {kit.records.memories.add(shelf, memory, kit.config.memory.max_memories)}."
+    memory_id = kit.records.memories.add(shelf, memory, kit.config.memory.max_memories)
+    stored = f"Remembered, as memory {memory_id}."
+    if not (related := await caller.toolbox.recollection.related(caller.user, memory_id, memory.content)):
+        return stored
+    _note_sources(caller, related)
+    advice = "If it makes any of these untrue, remove that one with forget_memory:"
+    return f"{stored} {advice}\n{listing(related, size=RELATED_CHARS)}"
 
 
 @meta_tool(
@@ -38,10 +51,9 @@ async def store_memory(caller: Caller, content: str, tags: Sequence[str] = ()) -
     also_for=("reflection", "spark"),
 )
 async def search_memory(caller: Caller, query: str, limit: int = 5) -> str:
-    found = await caller.toolbox.recollection.search(caller.user, query, int(limit))
-    for source in dict.fromkeys(source for memory in found for source in memory.sources):
-        caller.contact("read a memory", source, effect=False)
-    return "\n".join(map(str, found)) or "No memory matches."
+    found, later = await caller.toolbox.recollection.recall(caller.user, query, int(limit))
+    _note_sources(caller, found + later)
+    return listing(found, later) or "No memory matches."
 
 
 @meta_tool(
@@ -51,8 +63,9 @@ async def search_memory(caller: Caller, query: str, limit: int = 5) -> str:
     also_for=("reflection",),
 )
 async def forget_memory(caller: Caller, memory_id: int) -> str:
-    if not caller.kit.records.memories.forget(
-        caller.toolbox.recollection.shelves(caller.user), int(memory_id)
-    ):
-        raise Refusal(f"you have no memory {memory_id}.")
-    return f"Memory {memory_id} is forgotten."
+    shelves = caller.toolbox.recollection.shelves(caller.user)
+    try:
+        remains = caller.kit.records.memories.forget(shelves, int(memory_id))
+    except KeyError:
+        raise Refusal(f"you have no memory {memory_id}.") from None
+    return f"Memory {memory_id} is forgotten{', but not yet gone from the disk' if remains else ''}."

@@ -1,12 +1,14 @@
 """What an agent holds about its users."""
 
-from typing import Annotated
+from dataclasses import asdict
+from typing import Annotated, cast
 
-from fastapi import APIRouter, Path, Query
+from fastapi import APIRouter, Path, Query, Response
+from fastapi.responses import JSONResponse
 
+from selfmod.core.erasure import Erasure, Remains
 from selfmod.core.memory import Memory
 from selfmod.core.names import DEFAULT_USER, require_label
-from selfmod.core.tree import Generation
 from selfmod.server.errors import changing_state, looking_up
 from selfmod.server.hub import Process, TheHub
 from selfmod.server.shapes import Cursor, Limit, Page, page
@@ -26,12 +28,16 @@ async def search_memories(
     return page(await process.memories.search(query, user, cursor + limit + 1), cursor, limit)
 
 
-@router.delete("/memories/{memory_id}", status_code=204)
+@router.delete(
+    "/memories/{memory_id}", status_code=204, responses={200: {"model": Remains}, 202: {"model": Remains}}
+)
 async def forget_memory(
     process: Process, memory_id: Annotated[int, Path(ge=0, lt=2**63)], user: str = DEFAULT_USER
-) -> None:
+) -> Response:
+    """If its text is not yet gone from the disk, the body says so: with 202 if selfmod will see to that."""
     with looking_up():
-        await process.memories.forget(memory_id, user)
+        remains = await process.memories.forget(memory_id, user)
+    return JSONResponse(asdict(remains), _status(remains)) if remains else Response(status_code=204)
 
 
 @router.get("/users")
@@ -40,9 +46,15 @@ async def list_users(process: Process, hub: TheHub, cursor: Cursor = 0, limit: L
     return page(sorted(hub.records(process).runs.users()), cursor, limit)
 
 
-@router.delete("/users/{user:path}")
-async def erase_user(process: Process, user: str) -> Generation:
-    """Remove a user's conversations, entries, memories and recorded calls for good."""
+@router.delete("/users/{user:path}", responses={202: {"model": Erasure}})
+async def erase_user(process: Process, user: str, response: Response) -> Erasure:
+    """Remove all that is a user's, for good. `remains` is set if it is not yet gone from the disk."""
     user = require_label("a user", user)
     with changing_state():
-        return await process.erase_user(user)
+        erasure = cast(Erasure, await process.erase_user(user))
+    response.status_code = _status(erasure.remains)
+    return erasure
+
+
+def _status(remains: Remains | None) -> int:
+    return 202 if remains and remains.pending else 200
