@@ -109,13 +109,13 @@ async def test_an_approved_change_that_no_longer_passes_is_not_applied(agent):
     assert (len(process.log()), process.pending()) == (1, [])
 
 
-async def test_a_command_is_confirmed_each_time_while_other_calls_go_on(agent):
+async def test_a_command_is_confirmed_each_time(agent):
     turns = [call("say", word="a; b"), call("add", a=1, b=1)], call("say", word="a; b"), last_text
     process = await agent(*turns, grants={"commands": ["echo"]}, approval="never")
     await install(process, ADD, declaring(ECHO, commands=["echo"]))
     run = await process.ask("Go")
     (item,) = process.pending()
-    assert (item.kind, item.tool, item.arguments, run.tool_calls) == ("call", "say", {"word": "a; b"}, 1)
+    assert (item.kind, item.tool, item.arguments, run.tool_calls) == ("call", "say", {"word": "a; b"}, 0)
 
     await process.approve(item.id)
     run = await finish(process, run)

@@ -17,7 +17,11 @@ def said(*texts):
 
 
 async def test_resent_history_leads_to_its_conversation(serve):
-    api = await serve(call("check_budget"), Reply("Hello.", usage=Usage(7, 3)), otherwise="Fine.")
+    api = await serve(
+        Reply(calls=(call("check_budget"),), usage=Usage(1, 1)),
+        Reply("Hello.", usage=Usage(7, 3)),
+        otherwise="Fine.",
+    )
     client = client_of(api)
     assert [model.id async for model in client.models.list()] == ["a"]
 
@@ -29,7 +33,7 @@ async def test_resent_history_leads_to_its_conversation(serve):
 
     reply, first = await ask("Hi.")
     assert (reply.choices[0].message.content, reply.choices[0].message.tool_calls) == ("Hello.", None)
-    assert (reply.usage.prompt_tokens, reply.usage.total_tokens, first.user) == (7, 10, "ann")
+    assert (reply.usage.prompt_tokens, reply.usage.total_tokens, first.user) == (8, 12, "ann")
     _, other = await ask("Hi.", "Hello.", "And?", user="bob")
     _, second = await ask("Hi.", "Hello.", "And?")
     assert (second.conversation, second.task) == (first.conversation, "And?")
@@ -41,7 +45,9 @@ async def test_resent_history_leads_to_its_conversation(serve):
 
 async def test_a_stream_has_text_and_usage_and_no_calls(serve):
     api = await serve(
-        Reply("Looking.", (call("check_budget"),)), Reply("Plenty.", usage=Usage(7, 3)), "Fine."
+        Reply("Looking.", (call("check_budget"),), usage=Usage(1, 1)),
+        Reply("Plenty.", usage=Usage(7, 3)),
+        "Fine.",
     )
     create = client_of(api).chat.completions.create
     stream = await create(
@@ -52,7 +58,7 @@ async def test_a_stream_has_text_and_usage_and_no_calls(serve):
     assert (text, chunks[-1].choices[0].finish_reason, last.usage.total_tokens) == (
         "Looking.\n\nPlenty.",
         "stop",
-        10,
+        12,
     )
     assert "check_budget" not in str(chunks)
     await create(model="a", messages=said("Hi.", text, "And?"), user="ann")

@@ -1,8 +1,9 @@
 import pytest
 
 from selfmod.testing import ToolResult, call, last_text
-from tests.support.agents import ADD, entry, install, offered
+from tests.support.agents import ADD, entry, install, offered, update
 
+BROKEN = "def add(a: int, b: int) -> int:\n    return a + b if a < 100 else None.b\n"
 COUNTER = "seen = []\ndef count():\n    seen.append(1)\n    return len(seen)\n"
 CHAT = "<chat_history>\nUSER: Remember my salary.\nASSISTANT: Done.\n</chat_history>"
 KEEPING = [
@@ -115,3 +116,25 @@ async def test_only_a_users_latest_unambiguous_histories_lead_on(serve, monkeypa
     begun = {(await chat(api, said(text), user="ann")).conversation for text in texts}
     later = [await chat(api, said(text, "Fine.", "And?"), user="ann") for text in ("new", "twin", "old")]
     assert [run.conversation in begun for run in later] == [True, False, False]
+
+
+async def test_a_guest_recalls_no_shared_memory(serve):
+    api = await serve("Unknown.", memory={"shared": True})
+    await api.process.call("store_memory", {"content": "The salary is 77,000."})
+    await api.chat.post("/tasks", json={"task": "What is the salary?"})
+    assert "77,000" not in repr(api.model.requests[0])
+
+
+async def test_a_guests_call_is_not_recorded(serve):
+    api = await serve(call("add", a=500, b=1), "Done.")
+    await install(api.process, ADD)
+    await api.chat.post("/tasks", json={"task": "Add."})
+    assert (await update(api.process, "add", BROKEN)).ok
+
+
+async def test_a_guests_failures_revert_no_tool(serve):
+    api = await serve(*(call("add", a=500, b=b) for b in range(4)), "It fails.")
+    await install(api.process, ADD)
+    await update(api.process, "add", BROKEN)
+    await api.chat.post("/tasks", json={"task": "Add."})
+    assert [each.author for each in api.process.log()] == ["agent", "agent"]

@@ -90,14 +90,19 @@ async def test_the_limits_hold_across_restarts_rollbacks_and_ways_of_asking(agen
 
 async def test_a_marker_is_acted_on_and_hidden(agent, monkeypatch):
     with Provider(
-        [Turn(f"Will do. {MARKER}\n[TRIGGER:self_prompt:list:current]", [("list_capabilities", {})]), MARKER]
+        [
+            Turn(f"Will do. {MARKER}\n[TRIGGER:self_prompt:list:current]", [("list_capabilities", {})]),
+            MARKER,
+            "Done.",
+        ]
     ) as p:
         for name, value in p.env.items():
             monkeypatch.setenv(name, value)
         process = await agent(model=SPECS["anthropic"])
         seen = [event async for event in process.stream("Be brief")]
-    assert "".join(event.text for event in seen if isinstance(event, events.Text)).strip() == "Will do."
-    assert (seen[-1].run.answer, own(process), p.rejected) == ("", {"Tone": "Be brief | [very]"}, [])
+    text = "".join(event.text for event in seen if isinstance(event, events.Text))
+    assert text.split() == ["Will", "do.", "Done."]
+    assert (seen[-1].run.answer, own(process), p.rejected) == ("Done.", {"Tone": "Be brief | [very]"}, [])
     assert '"label": "Tone"' in p.requests[1].messages[-1][1]
 
 

@@ -80,9 +80,6 @@ class Toolbox:
         searching = [tool.spec for tool in _SEARCHING.values()] if self.library.is_large() else []
         return meta + searching + self.library.offer(shortlist)
 
-    def changes_agent(self, call: ToolCall) -> bool:
-        return call.name in self.meta and self.meta[call.name].changes
-
     async def call(self, caller: Caller, call: ToolCall) -> ToolResult:
         """Whatever the call or the tool gets wrong comes back as a failed result. Raises `Waiting` or `Stop`."""
         secrets = self.kit.secrets
