@@ -11,6 +11,7 @@ import pytest
 
 from selfmod.core.errors import SandboxError
 from selfmod.sandbox import Sandbox, selfcheck
+from selfmod.sandbox.parent import _library_folders
 from tests.sandbox.support import PID, SCOPE, dies, run, state, tool, until, value
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -58,6 +59,16 @@ async def test_without_its_libraries_the_sandbox_fails_closed(monkeypatch):
         with pytest.raises(SandboxError, match=r"could not confine itself.*not installed"):
             await run(sandbox, PID)
         assert value(await run(sandbox, "def f(): return 1", replace(SCOPE, confined=False))) == 1
+
+
+async def test_a_library_that_was_missing_for_a_moment_does_not_spoil_the_parent(monkeypatch, tmp_path):
+    real = _library_folders()[0]
+    monkeypatch.setattr("selfmod.sandbox.parent._library_folders", lambda: [str(tmp_path / "libraries")])
+    async with Sandbox() as sandbox:
+        with pytest.raises(SandboxError, match="could not confine itself"):
+            await sandbox.ready()
+        (tmp_path / "libraries").symlink_to(real)
+        assert (await sandbox.ready()).probes["read a file"]
 
 
 async def test_a_parent_that_cannot_start_says_why(monkeypatch, tmp_path):

@@ -35,7 +35,7 @@ def _is_settled(result: str) -> bool:
 
 
 class Load:
-    """Each event has one effect, and every third also makes a tool, calls it and removes it. It is resent until a 202."""
+    """Each event has one effect, and every third also makes, calls and removes a tool. It is resent until a 202."""
 
     def __init__(self, site: Site):
         self.acknowledged: dict[int, str] = {}

@@ -7,6 +7,7 @@ import resource
 import shutil
 import signal
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from importlib.machinery import PathFinder
 from importlib.util import module_from_spec
@@ -48,15 +49,16 @@ class Confinement:
 
     def __init__(self, landlock: str, library_folders: list[str]) -> None:
         self.mode = "landlock" if _LINUX else "seatbelt"
-        self._problem: Exception | None = None
+        self._prepare_again: Callable[[], None] | None = None
         if _LINUX:
             with suppress(AttributeError):
                 _libc.mallopt(_M_ARENA_MAX, 1)  # each further arena would take 64 MB of the limit
             _load_libraries("libgcc_s.so.1")  # libc opens it when a thread exits
         try:
             self._prepare(landlock, library_folders)
-        except Exception as error:
-            self._problem = error  # unconfined workers can still start
+        except Exception:
+            # Unconfined workers can still start. The cause may pass, so each confined one tries for itself.
+            self._prepare_again = lambda: self._prepare(landlock, library_folders)
 
     def _prepare(self, landlock: str, folders: list[str]) -> None:
         if _LINUX and landlock == "never":
@@ -88,8 +90,8 @@ class Confinement:
         confined: bool,
         memory_mb: int,
     ) -> None:
-        if confined and self._problem:
-            raise self._problem
+        if confined and self._prepare_again:
+            self._prepare_again()
         self._check(read + write + packages, confined)
         os.chdir([*write, *read, "/"][0])
         if packages:
