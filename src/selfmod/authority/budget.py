@@ -1,6 +1,7 @@
 """The ceilings on a run and on a day. The counters are in the store, so nothing that the agent does resets them."""
 
 from dataclasses import replace
+from datetime import UTC, datetime, time, timedelta
 from typing import Literal, NoReturn, TypeAlias
 
 from selfmod.core.clock import Clock
@@ -42,9 +43,7 @@ class Budget:
         limits = {counter: self._limit(counter, "day") for counter in counters}
         if not self._spending.take(self._day(), what, limits):
             today = self._spending.on(self._day())
-            self._exceeded(
-                next((counter for counter in counters if today[counter] >= limits[counter]), what), "day"
-            )
+            self._exceeded(run, next((each for each in counters if today[each] >= limits[each]), what), "day")
         return charged
 
     def refund(self, run: Run, what: Counted) -> Run:
@@ -54,35 +53,45 @@ class Budget:
     def require_room(self, run: Run, what: Counted) -> None:
         self._require_room_in_run(run, [what])
         if self._spending.on(self._day())[what] >= self._limit(what, "day"):
-            self._exceeded(what, "day")
+            self._exceeded(run, what, "day")
 
     def spent(self, run: Run, usage: Usage) -> Run:
         """Add what a reply cost. That is known only afterwards, so the last reply can pass a ceiling."""
-        if usage != Usage():
+        tokens = usage.input_tokens + usage.output_tokens
+        if tokens or usage.dollars:
+            unpriced = tokens if usage.unpriced else 0
             self._spending.add(
-                self._day(), {"tokens": usage.input_tokens + usage.output_tokens, "dollars": usage.dollars}
+                self._day(), {"tokens": tokens, "dollars": usage.dollars, "unpriced_tokens": unpriced}
             )
         return replace(
             run,
             input_tokens=run.input_tokens + usage.input_tokens,
             output_tokens=run.output_tokens + usage.output_tokens,
             dollars=run.dollars + usage.dollars,
+            tokens_estimated=run.tokens_estimated or usage.estimated,
+            cost_unknown=run.cost_unknown or usage.unpriced,
         )
 
     def report(self, run: Run | None = None) -> dict[str, dict[str, dict[str, float]]]:
         used = {"run": self._used_by(run)} if run else {}
         return {
             period: {
-                c: {"used": round(value, 6), "limit": self._limit(c, period)} for c, value in counters.items()
+                c: {"used": round(value, 6), "limit": self._limit(c, period)}
+                for c, value in counters.items()
+                if c in _SETTINGS
             }
             for period, counters in (used | {"day": self._spending.on(self._day())}).items()
         }
+
+    def has_unpriced_tokens(self) -> bool:
+        """Whether today's dollars leave out a model whose price is not known."""
+        return self._spending.on(self._day())["unpriced_tokens"] > 0
 
     def _require_room_in_run(self, run: Run, counters: list[str]) -> None:
         used = self._used_by(run)
         for counter in counters:
             if counter != "runs" and used[counter] >= self._limit(counter, "run"):
-                self._exceeded(counter, "run")
+                self._exceeded(run, counter, "run")
 
     def _used_by(self, run: Run) -> dict[str, float]:
         family = [
@@ -90,9 +99,7 @@ class Budget:
             *(other for other in (self._runs.family(run.root) if run.root else ()) if other.id != run.id),
         ]
         return {
-            counter: sum(getattr(each, counter) for each in family)
-            for counter in _SETTINGS
-            if counter != "runs"
+            counter: sum(each.spent(counter) for each in family) for counter in _SETTINGS if counter != "runs"
         }
 
     def _day(self) -> str:
@@ -102,10 +109,15 @@ class Budget:
         limit: float = getattr(self._config, f"max_{_SETTINGS[counter]}_per_{period}")
         return limit
 
-    def _exceeded(self, counter: str, period: str) -> NoReturn:
+    def _exceeded(self, run: Run, counter: str, period: str) -> NoReturn:
         later = ", or wait until midnight UTC" if period == "day" else ""
         text = (
             f"The {period}'s limit of {self._limit(counter, period):,} {counter.replace('_', ' ')} is reached. "
             f"Raise budget.max_{_SETTINGS[counter]}_per_{period}{later}."
         )
-        raise Waiting(text) if self._config.on_exceeded == "pause" else Stop(text)
+        # An event has been acknowledged, so it waits for tomorrow's room, if there will be any.
+        renews = period == "day" and self._limit(counter, period) > 0
+        if self._config.on_exceeded == "stop" and not (renews and run.trigger):
+            raise Stop(text)
+        midnight = datetime.combine(self._clock.now().date() + timedelta(days=1), time(), UTC)
+        raise Waiting(text, reason="budget", until=midnight if renews else None)

@@ -5,17 +5,15 @@ from typing import Annotated
 import typer
 
 from selfmod.cli.options import Agent, AsJson, User, text_or_stdin
-from selfmod.cli.target import process_for, records_of, using
+from selfmod.cli.target import process_for, process_to_undo, records_of, using
 from selfmod.cli.terminal import local_time, note, say, say_json, say_table
-from selfmod.core.errors import ConfigError
 from selfmod.core.names import DEFAULT_USER
-from selfmod.core.runs import MAX_TASK_CHARS
-from selfmod.core.text import well_formed
+from selfmod.core.runs import MAX_TASK_CHARS, Run
 from selfmod.core.trigger import TriggerEvent
 
 app = typer.Typer()
 
-_QUEUED = "A server takes it up at once; with none, run `selfmod resume`."
+_QUEUED = "A server starts on the queue at once; with none, run `selfmod resume`."
 
 
 @app.command()
@@ -51,7 +49,14 @@ def runs(
         say_json(found)
     elif found:
         rows = [
-            [r.id, local_time(r.created_at), r.status, r.user, r.task[:40], (r.error or r.answer)[:80]]
+            [
+                r.id,
+                local_time(r.created_at),
+                f"{r.status} ({r.wait.reason})" if r.wait else r.status,
+                r.user,
+                r.task[:40],
+                (r.error or r.answer)[:80],
+            ]
             for r in found
         ]
         say_table(["RUN", "TIME", "STATUS", "USER", "TASK", "OUTCOME"], rows)
@@ -61,20 +66,52 @@ def runs(
 
 @app.command()
 def retry(
-    run_id: Annotated[str, typer.Argument(metavar="RUN")], agent: Agent = None, as_json: AsJson = False
+    run_id: Annotated[str | None, typer.Argument(metavar="[RUN]")] = None,
+    every: Annotated[bool, typer.Option("--all", help="Every event that was set aside.")] = False,
+    agent: Agent = None,
+    as_json: AsJson = False,
 ) -> None:
     """Queue a failed or stopped run again."""
-    with records_of(agent) as records:
-        run = records.runs.get(well_formed(run_id))
-        if run is None or run.status not in ("failed", "stopped"):
-            raise ConfigError(
-                f"{records.name} has no failed or stopped run {run_id}. `selfmod runs` lists them."
-            )
-        run = records.runs.requeue(run.id, None)
+    if every == (run_id is not None):
+        raise typer.BadParameter("Name one run, or pass --all. `selfmod runs --set-aside` lists them.")
+    process = process_to_undo(agent)
+
+    async def queue() -> Run | list[str]:
+        return await process.retry_all(start=False) if run_id is None else process.retry(run_id, start=False)
+
+    queued = using(process, queue)
     if as_json:
-        say_json(run)
+        say_json(queued)
+    elif isinstance(queued, list):
+        note(f"Events queued again: {len(queued):,}. {_QUEUED}" if queued else "No event is set aside.")
     else:
         note(_QUEUED)
+
+
+@app.command()
+def prune(
+    days: Annotated[float, typer.Option("--days", help="Keep the runs of this many days.")],
+    aside: Annotated[
+        bool, typer.Option("--set-aside", help="Also remove old events that were set aside.")
+    ] = False,
+    agent: Agent = None,
+    as_json: AsJson = False,
+) -> None:
+    """Remove old runs and their messages for good. What the agent has learned stays."""
+    process = process_to_undo(agent)
+    removed = using(process, lambda: process.prune(days, set_aside=aside))
+    if as_json:
+        say_json({"removed": removed})
+    else:
+        say(f"Runs removed: {removed:,}.")
+
+
+@app.command()
+def suspend(agent: Agent = None) -> None:
+    """Hold every run at the end of its step, until `selfmod resume`. Events are still stored."""
+    process = process_to_undo(agent)
+    using(process, process.suspend)
+    say(f"{process.name} is suspended.")
 
 
 @app.command()

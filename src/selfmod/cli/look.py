@@ -31,6 +31,8 @@ def status(agent: Agent = None, as_json: AsJson = False) -> None:
             f"{what} today": f"{each['used']:,} of {each['limit']:,}"
             for what, each in figures.pop("today").items()
         }
+        if figures.pop("cost_unknown"):
+            today["dollars today"] += ", and an unknown sum for a model with no known price"
         say("\n".join(f"{key.replace('_', ' '):<26}{value}" for key, value in (figures | today).items()))
 
 

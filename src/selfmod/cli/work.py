@@ -98,8 +98,14 @@ def resume(
     discard: Annotated[bool, typer.Option("--discard", help="Stop those runs instead.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Carry on whatever a crash, Ctrl-C or a pause left unfinished."""
+    """Carry on whatever a crash, Ctrl-C, a pause or a suspension left unfinished."""
+    from selfmod.store.waits import SUSPENDED
+
     with records_of(agent) as records:
+        if not discard and records.marks.get(SUSPENDED):
+            process = process_to_undo(agent)
+            using(process, process.resume)
+            note(f"{records.name} is no longer suspended.")
         paused = {run.id for run in records.runs.unfinished() if records.runs.order_for(run.id) == "pause"}
         for run_id in paused:
             records.runs.order(run_id, "stop" if discard else None)

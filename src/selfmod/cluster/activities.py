@@ -9,12 +9,10 @@ from contextlib import contextmanager, suppress
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
-from selfmod.core.errors import Ended, Moved, SelfmodError, StoreError, Suspended
+from selfmod.core.errors import Ended, Moved, SelfmodError, StoreError
 from selfmod.core.events import Started
-from selfmod.core.runs import PAUSED, SUSPENDED, Run
-from selfmod.runtime.handoff import Handoff
+from selfmod.core.runs import Run
 from selfmod.runtime.host import Host
-from selfmod.runtime.inbox import BUDGET_SECONDS
 from selfmod.runtime.live import Live
 from selfmod.runtime.reports import Reporter
 from selfmod.runtime.routines import reflect_if_due
@@ -23,9 +21,8 @@ from selfmod.store.turns import Turns
 
 BEAT_SECONDS = 1
 CROWDED_SECONDS = 1
-SUSPENDED_SECONDS = 5
 STRANGER_SECONDS = 10
-LONGEST_SLEEP = 3600
+LONGEST_SLEEP = 600
 REFLECTION = ":reflection"  # No trigger's id has a colon.
 
 log = logging.getLogger("selfmod")
@@ -44,30 +41,21 @@ class Activities:
         if not (live := self._live(agent)):
             return STRANGER_SECONDS
         with self._discreet():
-            inbox, records = live.inbox, live.kit.records
-            assert isinstance(inbox, Handoff)
-            if not (place := self._turns.place_of(agent, conversation)):
+            runs, clock = live.kit.records.runs, live.kit.clock
+            place = self._turns.place_of(agent, conversation)
+            if not place or not (turn := runs.turn(*place, clock.now())):
                 return None
-            if (run := records.runs.oldest(*place)) is None:
-                return None
-            if not inbox.must_wait(run):
-                if records.marks.get(SUSPENDED) and records.runs.order_for(run.id) != "stop":
-                    return SUSPENDED_SECONDS
+            if not turn.held:
                 attempt = int(activity.info().current_attempt_scheduled_time.timestamp() * 1e6)
-                if not (holder := self._turns.claim(agent, run, attempt, live.kit.config.concurrency)):
+                if not (
+                    holder := self._turns.claim(agent, place, turn, attempt, live.kit.config.concurrency)
+                ):
                     return CROWDED_SECONDS * (0.5 + random.random())
-                try:
-                    ended = await self._work(live, run.id, holder)
-                except Suspended:
-                    return SUSPENDED_SECONDS
-                if ended.status != "waiting":
-                    return 0 if records.runs.oldest(*place) else None
-                if ended.approval == run.approval and ended.error != PAUSED and not ended.retry_at:
-                    return BUDGET_SECONDS  # It asks no new question, so it waits for room in its budget.
-                run = ended
-            if run.retry_at and not records.runs.order_for(run.id):
-                return max(0.0, (run.retry_at - live.kit.clock.now()).total_seconds())
-            self._turns.tell_when_ready(run.id)
+                if (await self._work(live, turn.id, holder)).status != "waiting":
+                    return 0 if runs.turn(*place, clock.now()) else None
+            self._turns.park(
+                agent, place, turn.id
+            )  # The relay starts this workflow again when the wait is over.
             return None
 
     @activity.defn
@@ -107,14 +95,13 @@ class Activities:
     async def _fenced(self, live: Live, run_id: str, holder: str) -> Run:
         fence.set((run_id, holder))
         # Read only now, when no earlier holder can write to it.
-        run, inbox = live.kit.records.runs.get(run_id), live.inbox
+        run = live.kit.records.runs.get(run_id)
         if run is None:
             raise Moved(f"The run {run_id} has been erased.")
-        assert isinstance(inbox, Handoff)
         reporter, ended = Reporter(self._host.channel, live.kit.records.name, run), False
         reporter.emit(Started(run))
         try:
-            run, ended = await inbox.work_on(run, reporter.emit), True
+            run, ended = await live.inbox.runner.work_on(run, reporter.emit), True
         finally:
             reporter.send(ended)
         if run.status == "failed":

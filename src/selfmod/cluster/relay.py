@@ -29,6 +29,7 @@ class Relay:
     def __init__(self, host: Host, client: Client, queue: str) -> None:
         self._host, self._client, self._queue = host, client, queue
         self._turns = Turns(host.store.database)
+        self._looked: object = None
         self._places = asyncio.Semaphore(AT_ONCE)
         # One schedule's workflow, and when to look for it. If it is gone, Temporal has lost its state.
         self._witness: tuple[str, float] | None = None
@@ -52,6 +53,11 @@ class Relay:
 
     async def _tell_of_runs(self) -> bool:
         """Returns whether there may be more."""
+        if (moment := (self._host.store.database.pulse(), int(time.monotonic()))) == self._looked:
+            return (
+                False  # While nothing is written, only the clock can make a run due. Once a second is enough.
+            )
+        self._looked = moment
         news = self._turns.news(self._host.lives, now := datetime.now(UTC))
         if news:
             await self._wake("Conversation", {(each.agent, each.conversation) for each in news})

@@ -9,6 +9,11 @@ class Clock:
         return datetime.now(UTC)
 
     async def sleep_until(self, time: datetime) -> None:
-        # In stretches, since the machine may be suspended or its clock set meanwhile.
-        while (seconds := (time - self.now()).total_seconds()) > 0:
-            await asyncio.sleep(min(seconds, 300))
+        """Returns early if the clock is set back, since `time` may have been worked out from a wrong one."""
+        began = self.now()
+        while began <= (now := self.now()) < time:
+            await self._pass(min((time - now).total_seconds(), 60))
+
+    async def _pass(self, seconds: float) -> None:
+        """One stretch of a sleep. They are short, since the machine may be suspended or its clock set meanwhile."""
+        await asyncio.sleep(seconds)

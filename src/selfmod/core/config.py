@@ -18,7 +18,7 @@ from pydantic import (
 
 from selfmod.core.model import Model
 from selfmod.core.requirements import normalize_requirement
-from selfmod.core.section import Count, Dollars, Host, Name, Section, Word
+from selfmod.core.section import Count, Dollars, EventHistory, Host, Name, Section, Word
 from selfmod.core.surroundings import MissionConfig, ServerConfig, TriggerConfig, normalize_url
 
 
@@ -189,6 +189,8 @@ class ProcessConfig(Section):
     servers: dict[Name, ServerConfig] = {}
     triggers: tuple[TriggerConfig, ...] = Field(default=(), max_length=1000)
     mission: MissionConfig | None = None
+    event_history: EventHistory = 3
+    retention_days: int | None = Field(default=None, ge=1, le=36_500)
     max_queue: int = Field(default=10_000, ge=1)
     concurrency: int = Field(default=32, ge=1)
     memory: MemoryConfig = Field(default_factory=MemoryConfig)

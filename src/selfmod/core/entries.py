@@ -63,7 +63,14 @@ class Reload:
     pid: int
 
 
-Body: TypeAlias = Message | Summary | Contact | State | Use | Aside | Reload
+@dataclass(frozen=True)
+class Withdrawal:
+    """The provider refused the messages of this run, so later requests leave them out."""
+
+    withdrawn: str
+
+
+Body: TypeAlias = Message | Summary | Contact | State | Use | Aside | Reload | Withdrawal
 
 
 @dataclass(frozen=True)

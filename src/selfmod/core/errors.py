@@ -1,5 +1,12 @@
 """The errors that selfmod raises. Each says what happened, to what, and what to do next."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from datetime import datetime
+
+    from selfmod.core.runs import WaitReason
+
 
 class SelfmodError(Exception):
     """The base of every error that selfmod raises on purpose."""
@@ -26,15 +33,18 @@ class Stop(SelfmodError):
 
 
 class Waiting(SelfmodError):
-    """The run cannot go on until the owner decides on `approval`, or else until its budget has room."""
+    """The work cannot go on yet. With no other `reason`, the owner has to decide on `approval`."""
 
-    def __init__(self, text: str, approval: str | None = None) -> None:
+    def __init__(
+        self,
+        text: str,
+        approval: str | None = None,
+        *,
+        reason: "WaitReason" = "approval",
+        until: "datetime | None" = None,
+    ) -> None:
         super().__init__(text)
-        self.approval = approval
-
-
-class Suspended(SelfmodError):
-    """The agent is suspended, so a worker lets go of its run between two steps."""
+        self.approval, self.reason, self.until = approval, reason, until
 
 
 class StoreError(SelfmodError):

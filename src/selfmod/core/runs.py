@@ -7,18 +7,37 @@ from typing import Literal, TypeAlias
 from selfmod.core.messages import Json
 
 MAX_TASK_CHARS = 4_000_000
-PAUSED = "The run is paused."
-SUSPENDED = "suspended"  # The mark that tells workers so.
+EVENTS = "trigger:"  # How the name of a trigger's conversation starts.
 CANCELLED = "The run was cancelled."
 
+COUNTERS = (
+    "model_calls",
+    "tool_calls",
+    "irreversible_calls",
+    "input_tokens",
+    "output_tokens",
+    "tokens",
+    "dollars",
+)
 RunKind: TypeAlias = Literal["task", "objective", "reflection", "spark", "report", "guest", "completion"]
 Status: TypeAlias = Literal["queued", "running", "waiting", "done", "stopped", "failed"]
+WaitReason: TypeAlias = Literal["approval", "budget", "retry", "outage", "paused", "suspended"]
+
+
+@dataclass(frozen=True)
+class Wait:
+    """Why a run waits. It is tried again at `until`, if that is set, and else when the reason is gone."""
+
+    reason: WaitReason
+    since: datetime
+    until: datetime | None = None
 
 
 @dataclass(frozen=True)
 class Run:
     """`error` says why a run is waiting, stopped or failed. `generation` is the last one that it saw.
 
+    - `wait`: set while its status is `waiting`.
     - `approval`: the last one that it waited for.
     - `root`: runs with the same one share a budget.
     - `sources`: the untrusted texts that it has read.
@@ -28,6 +47,9 @@ class Run:
     - `more`: whether this turn of an objective has set a `checkpoint`.
     - `trigger`: set for an event, which nobody waits for, and which is therefore tried again if it fails.
     - `hops`: how many messages between agents led to it.
+    - `refused`: whether it failed because the provider refused what it sent.
+    - `tokens_estimated`, `cost_unknown`: whether a reply came with no usage, or from a model with no known price.
+    - `spent_earlier`: its counters when it was last retried. Its budget counts from there.
     - `options`: the command line's additions to the configuration, which apply again when it is resumed.
     """
 
@@ -61,14 +83,18 @@ class Run:
     trigger: str | None = None
     hops: int = 0
     attempts: int = 0
-    retry_at: datetime | None = None
+    refused: bool = False
+    tokens_estimated: bool = False
+    cost_unknown: bool = False
+    spent_earlier: dict[str, float] = field(default_factory=dict)
     options: dict[str, Json] = field(default_factory=dict)
+    wait: Wait | None = None
 
     @property
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
-    @property
-    def waits_for_budget(self) -> bool:
-        asks = self.approval is not None and self.approval in self.error
-        return self.status == "waiting" and not (asks or self.retry_at or self.error == PAUSED)
+    def spent(self, counter: str) -> float:
+        """How much a counter has grown since the last retry."""
+        total: float = getattr(self, counter)
+        return total - self.spent_earlier.get(counter, 0)

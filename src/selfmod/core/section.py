@@ -1,6 +1,6 @@
 """The base of every part of the configuration, and the kinds of value that they share."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
 
@@ -8,6 +8,7 @@ from selfmod.core.hosts import normalize_host
 
 Count = Annotated[int, Field(ge=0)]
 Dollars = Annotated[float, Field(ge=0)]
+EventHistory = Annotated[int, Field(ge=0, le=50)] | Literal["all"]
 Host = Annotated[str, AfterValidator(normalize_host)]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,39}$")]
 Word = Annotated[str, StringConstraints(min_length=1, max_length=1000, pattern=r"^[^\x00-\x1f]*$")]

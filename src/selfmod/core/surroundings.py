@@ -11,7 +11,7 @@ from selfmod.core.cases import digest
 from selfmod.core.cron import fires
 from selfmod.core.hosts import normalize_host
 from selfmod.core.names import DEFAULT_USER
-from selfmod.core.section import Count, Name, Section, Word
+from selfmod.core.section import Count, EventHistory, Name, Section, Word
 
 # The first key of each type is the one that it needs.
 TRIGGER_KEYS = {
@@ -59,6 +59,7 @@ class TriggerConfig(Section):
     task: str = Field(default="", max_length=10_000)
     user: Annotated[Word, Field(max_length=200)] = DEFAULT_USER
     trusted: bool = False
+    event_history: EventHistory | None = None
     cron_expression: Word | None = None
     cron_timezone: Word = "UTC"
     webhook_path: (

@@ -104,13 +104,13 @@ class Entries:
         if self.is_owners(label):
             raise Refusal(f"{label} is the owner's entry. You cannot change, remove or replace it.")
 
-    def enforce(self, patch: Patch, path: str) -> None:
-        """The rules for the entry at `path`, which `patch` changes."""
+    def enforce(self, patch: Patch, path: str, paced: bool) -> None:
+        """The rules for the entry at `path`. One that waits for the owner is not `paced` by the rate limit again."""
         place, text = prompt_at(path), patch.edits[path]
         assert place is not None
         user, label = place
         if patch.author == "agent":
-            self._agent_may(patch, user, label)
+            self._agent_may(patch, user, label, paced)
         if text is None:
             return
         self.require_not_the_owners(label)
@@ -123,7 +123,7 @@ class Entries:
                 f"the entry has {len(text.strip()):,} characters, and max_self_prompt_length is {limit:,}."
             )
 
-    def _agent_may(self, patch: Patch, user: str | None, label: str) -> None:
+    def _agent_may(self, patch: Patch, user: str | None, label: str, paced: bool) -> None:
         if not self._limits.allow_self_prompts:
             raise Refusal("the owner has not set allow_self_prompts, so entries cannot be changed.")
         self.require_not_the_owners(label)
@@ -138,7 +138,7 @@ class Entries:
             raise Refusal(
                 f"max_self_prompts is {room.max_entries}, and you have {room.entries}. Modify or remove one."
             )
-        if room.changes + len(edits) > room.max_changes and not measured:
+        if room.changes + len(edits) > room.max_changes and paced and not measured:
             rule = f"entries may change {room.max_changes} times in {room.window_minutes} minutes."
             if room.next_change is None:
                 raise Refusal(f"{rule} Change fewer at once.")

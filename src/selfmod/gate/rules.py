@@ -1,5 +1,6 @@
 """What a patch must obey before any of its code runs."""
 
+from selfmod.core.cases import digest
 from selfmod.core.errors import Conflict, Refusal
 from selfmod.core.names import require_tool_name, tool_at, tool_path
 from selfmod.core.prompts import INSTRUCTIONS, prompt_at
@@ -36,7 +37,8 @@ def enforce(kit: Kit, patch: Patch, before: Catalog, after: Catalog) -> None:
         if name := tool_at(path):
             _tool_rules(kit, patch, name, after)
         elif prompt_at(path):
-            kit.entries.enforce(patch, path)
+            asked = kit.records.approvals.latest(digest(dict(patch.edits)))
+            kit.entries.enforce(patch, path, paced=not (asked and asked.status == "pending"))
         elif wire_at(path):
             wire_rules(kit, patch, path, before.tree, after.tree)
         elif path == PROGRAM:

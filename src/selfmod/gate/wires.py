@@ -103,9 +103,9 @@ def _require_permitted(kit: Kit, wire: Wire) -> None:
             _require_permitted(kit, trigger)
             if trigger.user != wire.user:
                 raise Refusal("a child's triggers belong to the user that it was spawned for.")
-    elif wire.trusted or wire.hmac_secret or wire.id:
+    elif wire.trusted or wire.hmac_secret or wire.id or wire.event_history is not None:
         raise Refusal(
-            "only the owner can set trusted, id or hmac_secret. The host gives a webhook its secret."
+            "only the owner can set trusted, id, event_history or hmac_secret. The host gives a webhook its secret."
         )
     elif (
         wire.cron_expression and shortest_gap(wire.cron_expression, kit.clock.now()) < limits.min_cron_seconds

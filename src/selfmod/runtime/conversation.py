@@ -4,7 +4,7 @@ import re
 import secrets
 from dataclasses import replace
 
-from selfmod.core.entries import Contact, Entry, State, Summary, Use
+from selfmod.core.entries import Contact, Entry, State, Summary, Use, Withdrawal
 from selfmod.core.messages import Message, Note, Reply, ToolCall, ToolResult, UserMessage
 from selfmod.core.names import META_TOOLS
 from selfmod.core.text import well_formed
@@ -21,20 +21,22 @@ class Conversation:
 
     `sources` are the untrusted texts that it has read. `begun` has the first effect of each open call that has
     had one. `run` is the last run to have started, and `repeats` how often its most frequent step has come up.
+    With `only`, it holds the messages of that one run.
     """
 
-    def __init__(self, journal: Journal, user: str, name: str) -> None:
-        self._journal, self._user, self._name = journal, user, name
+    def __init__(self, journal: Journal, user: str, name: str, only: str | None = None) -> None:
+        self._journal, self._user, self._name, self.only = journal, user, name, only
         self.run: str | None = None
         self.repeats = 0
         self._steps: dict[int, set[int]] = {}
-        self._reset(journal.last_summary(user, name))
+        self._reset(None if only else journal.last_summary(user, name))
 
     def _reset(self, summary: Summary | None) -> None:
         self.summary = summary
         self.messages: list[Message] = []
         # The journal entry of each message; 0 for those that a summary supplies.
         self.positions: list[int] = []
+        self.runs: list[str | None] = []  # The run of each message.
         self.tokens = 0
         self.last_reply: Entry | None = None
         self.seen = summary.keep_from - 1 if summary else 0
@@ -53,13 +55,20 @@ class Conversation:
 
     def catch_up(self) -> None:
         """Read what has been journaled since, by this process or another."""
-        entries = self._journal.read(self._user, self._name, after=self.seen)
+        entries = self._unread()
         summaries = [entry.body for entry in entries if isinstance(entry.body, Summary)]
         if summaries and summaries[-1] != self.summary:
             self._reset(summaries[-1])
-            entries = self._journal.read(self._user, self._name, after=self.seen)
+            entries = self._unread()
         for entry in entries:
             self.take(entry)
+        if self.only:
+            self.state = self._journal.last_state(self._user, self._name)
+
+    def _unread(self) -> list[Entry]:
+        if self.only:
+            return self._journal.of_run(self.only, after=self.seen)
+        return self._journal.read(self._user, self._name, after=self.seen)
 
     def take(self, entry: Entry) -> None:
         self.seen = entry.id
@@ -73,13 +82,19 @@ class Conversation:
                     self.sources[source] = None
                 if effect and call_id:
                     self.begun.setdefault(call_id, action)
+            case Summary(task=task) if task is not None and entry.body == self.summary:
+                self.runs = [
+                    entry.run if n == 1 and not self.positions[n] else run for n, run in enumerate(self.runs)
+                ]
+            case Withdrawal(run):
+                self._withdraw(run)
             case State(value):
                 self.state = value
             case Use(call_id, name, _, text, ok):
                 self.uses[call_id] = ToolResult(call_id, name, text, ok)
             case Reply() as reply:
                 self.results = {}
-                self._add(entry.id, reply)
+                self._add(entry.id, reply, entry.run)
                 self.last_reply = entry
                 self._open = {call.id: None for call in reply.calls}
                 self._call_ids.update(self._open)
@@ -88,16 +103,16 @@ class Conversation:
                 if all(self._open.values()):
                     for each in self._open.values():
                         assert each is not None and isinstance(each.body, ToolResult)
-                        self._add(each.id, each.body)
+                        self._add(each.id, each.body, each.run)
                     self._count_step(entry.id)
                     for position, note in self._deferred:
-                        self._add(position, note)
+                        self._add(position, note, entry.run)
                     self.begun = {key: action for key, action in self.begun.items() if key not in self._open}
                     self._open, self._deferred = {}, []
             case Note() as note if self._open:  # Nothing may come between a reply and its results.
                 self._deferred.append((entry.id, note))
             case UserMessage() | Note() as message:
-                self._add(entry.id, message)
+                self._add(entry.id, message, entry.run)
 
     def unanswered(self) -> list[ToolCall]:
         """The calls of the last reply that have no result yet."""
@@ -137,7 +152,16 @@ class Conversation:
         self._steps.setdefault(step, set()).add(position)
         self.repeats = max(self.repeats, len(self._steps[step]))
 
-    def _add(self, position: int, message: Message) -> None:
+    def _withdraw(self, run: str) -> None:
+        kept = [each for each in zip(self.positions, self.messages, self.runs, strict=True) if each[2] != run]
+        self.positions, self.messages, self.runs, self.tokens = [], [], [], 0
+        for each in kept:
+            self._add(*each)
+        if self.run == run:  # If it is retried, it starts anew.
+            self.run = None
+
+    def _add(self, position: int, message: Message, run: str | None = None) -> None:
+        self.runs.append(run)
         self.messages.append(message)
         self.positions.append(position)
         self.tokens += tokens_in(message)

@@ -18,10 +18,9 @@ from selfmod.programs.source import PROGRAM, shipped
 from selfmod.runtime.writing import write_folder
 from selfmod.store import Records
 from selfmod.store.journal import KINDS
+from selfmod.toolbox.toolbox import _META
 
-CHANGING_TOOLS = frozenset(
-    {"create_tool", "update_tool", "remove_tool", "edit_source", "self_prompt", "modify_instructions"}
-)
+CHANGING_TOOLS = frozenset(tool.spec.name for tool in _META if tool.changes)
 
 _MESSAGES = ("user", "note", "reply", "result")
 _COSTS = ("model_calls", "tool_calls", "irreversible_calls", "input_tokens", "output_tokens", "dollars")

@@ -20,6 +20,7 @@ from selfmod.store import Store
 
 if TYPE_CHECKING:
     from selfmod.runtime.live import Live
+    from selfmod.runtime.scheduler.base import Scheduler
     from selfmod.store.channel import Channel
 
 WATCH_SECONDS = 0.1
@@ -41,6 +42,7 @@ class Host:
         self._models: dict[str, Model] = {}
         self._members = 0
         self.lives: dict[str, Live] = {}
+        self.schedulers: set[Scheduler] = set()
         self._watching: asyncio.Task[None] | None = None
 
     @staticmethod
@@ -93,10 +95,14 @@ class Host:
             self.channel.listen(receive)
             self._listening = asyncio.create_task(keep_listening(), context=Context())
 
+    def attend(self, scheduler: "Scheduler") -> None:
+        """Have a scheduler look at its waiting runs whenever the store has changed."""
+        self.schedulers.add(scheduler)
+        self._watching = self._watching or asyncio.create_task(self._watch(), context=Context())
+
     def watch(self, live: "Live") -> None:
         """Keep an agent in step with what is written to the store, by this process or another."""
         self.lives[live.kit.records.name] = live
-        self._watching = self._watching or asyncio.create_task(self._watch(), context=Context())
 
     def unwatch(self, live: "Live") -> None:
         if self.lives.get(live.kit.records.name) is live:
@@ -127,10 +133,11 @@ class Host:
         if elsewhere and not self.hands_off:
             for name in self.store.neglected():
                 if (live := self.lives.get(name)) and live.company:
-                    live.adopt()
-            for live in self.lives.values():
-                if live.inbox.troubled:
-                    live.inbox.recover()
+                    live.inbox.adopt()
+        for scheduler in self.schedulers:
+            scheduler.recheck()
+            if elsewhere:
+                scheduler.recover()
 
     def model(self, spec: str | Model) -> Model:
         if not isinstance(spec, str):

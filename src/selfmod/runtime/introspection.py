@@ -59,7 +59,11 @@ def findings(kit: Kit, user: str) -> list[Finding]:
 
 def ended_tasks(kit: Kit, user: str, limit: int) -> list[Run]:
     """Only a run that has ended has a full record of the untrusted texts that it read."""
-    return [run for run in kit.records.runs.latest(user, "task", limit) if run.status not in UNFINISHED]
+    return [
+        run
+        for run in kit.records.runs.latest(user, "task", limit)
+        if run.status not in UNFINISHED and not run.refused
+    ]
 
 
 def _results(kit: Kit, run_id: str) -> list[ToolResult]:

@@ -16,7 +16,6 @@ from selfmod.core.errors import ConfigError, SelfmodError
 from selfmod.core.manifest import Manifest
 from selfmod.core.messages import Json
 from selfmod.core.names import require_agent_name
-from selfmod.core.runs import SUSPENDED
 from selfmod.gate import Gate, Kit
 from selfmod.runtime.children import children_of
 from selfmod.runtime.host import Host
@@ -25,6 +24,7 @@ from selfmod.runtime.live import Live
 from selfmod.runtime.manifests import load_manifest
 from selfmod.sandbox import Sandbox
 from selfmod.store import Records, Store, default_home
+from selfmod.store.waits import SUSPENDED
 
 log = logging.getLogger("selfmod")
 
@@ -83,6 +83,7 @@ class Lifecycle:
             if marks.get("spawned for", lambda: user) != user:
                 await live.toolbox.gate.rollback(reason="Spawned anew for another user")
                 marks.change("spawned for", lambda _: user)
+        live.kit.records.runs.end_waits(("budget", "outage"))  # The limits or the key may be new.
         live.warm()
         if resume:
             live.on_change = self._sync_children
@@ -112,32 +113,23 @@ class Lifecycle:
         await self.stop()
 
     async def suspend(self) -> None:
-        """Hold every run at the end of its current step. New tasks are still accepted."""
+        """Hold every run at the end of its step, in all processes and across restarts. Tasks are still taken."""
         self._set_awake(False)
-        for child in self.children.values():
-            await child.suspend()
 
     async def resume(self) -> None:
         self._set_awake(True)
-        for child in self.children.values():
-            await child.resume()
 
     @property
     def state(self) -> Literal["created", "running", "suspended", "stopped"]:
         if self._live is None:
             return "stopped" if self._stopped else "created"
-        live = self._live
-        awake = (
-            not live.kit.records.marks.get(SUSPENDED) if live.host.hands_off else live.inbox.awake.is_set()
-        )
-        return "running" if awake else "suspended"
+        return "suspended" if self._live.kit.records.marks.get(SUSPENDED) else "running"
 
     def _set_awake(self, awake: bool) -> None:
         live = self._open()
-        if live.host.hands_off:  # The workers read it there.
-            live.kit.records.marks.change(SUSPENDED, lambda _: not awake)
-        else:
-            (live.inbox.awake.set if awake else live.inbox.awake.clear)()
+        for name in (self.name, *live.host.store.children_of(self.name)):
+            live.host.store.records(name).marks.change(SUSPENDED, lambda _: not awake)
+        live.inbox.recheck()
 
     @property
     def gate(self) -> Gate:

@@ -6,15 +6,17 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from functools import partial
 
+from selfmod.core.cases import digest
 from selfmod.core.cron import fires
 from selfmod.core.errors import Busy, Ended, SelfmodError
 from selfmod.core.messages import Json
-from selfmod.core.runs import Run
+from selfmod.core.runs import EVENTS, Run
 from selfmod.gate import Kit
 from selfmod.runtime.file_watch import watch
 from selfmod.runtime.triggers import Trigger, Triggers
 
 LATE = timedelta(seconds=60)
+SET_BACK = timedelta(minutes=5)  # A smaller step back is waited out, so that nothing fires twice.
 RETRY_SECONDS = 5
 
 log = logging.getLogger("selfmod")
@@ -61,24 +63,36 @@ class Listeners:
                 await asyncio.sleep(RETRY_SECONDS)
 
     def _cursor(self, trigger: Trigger) -> datetime:
-        """The time up to which it has fired."""
-        first = (trigger.since or self._kit.clock.now()).isoformat()
-        stored = datetime.fromisoformat(self._kit.records.marks.get(f"cron {trigger.id}", lambda: first))
-        return max(stored, trigger.since or stored)
+        """The time up to which it has fired. It starts afresh when its line changes or the clock is set far back."""
+        marks, now, name = self._kit.records.marks, self._kit.clock.now(), f"cron {trigger.id}"
+        stored = marks.get(name)
+        if not stored or stored["line"] not in (_line(trigger), None):
+            return self._move_cursor(trigger, min(trigger.since or now, now) if not stored else now)
+        until = datetime.fromisoformat(stored["until"])
+        if until > now + SET_BACK:
+            return self._move_cursor(trigger, now)
+        return until if stored["line"] else self._move_cursor(trigger, until)
+
+    def _move_cursor(self, trigger: Trigger, until: datetime) -> datetime:
+        moved = {"line": _line(trigger), "until": until.isoformat()}
+        self._kit.records.marks.change(f"cron {trigger.id}", lambda _: moved)
+        return until
 
     def tick(self, trigger: Trigger) -> datetime | None:
         """Fire a schedule if it is due, and return when it next is. However many fires were missed, one makes up."""
-        kit, config, now = self._kit, trigger.config, self._kit.clock.now()
+        kit, config, cursor = self._kit, trigger.config, self._cursor(trigger)
+        now = kit.clock.now()
 
         def after(time: datetime) -> datetime | None:
             return next(fires(config.cron_expression or "", config.cron_timezone, time), None)
 
-        if (due := after(self._cursor(trigger))) is None or due > now:
+        if (due := after(cursor)) is None or due > now:
             return due
-        if not kit.records.runs.has_queued(config.user, f"trigger:{trigger.id}"):
+        if not kit.records.runs.has_unbegun(config.user, EVENTS + trigger.id):
             payload = {"scheduled_for": due.isoformat(), "late": now - due > LATE}
-            self._accept(self._triggers.run_for(trigger, payload, due.isoformat()))
-        kit.records.marks.change(f"cron {trigger.id}", lambda old: max(old, now.isoformat()))
+            # Known by the cursor: a crash does not repeat it, and one that a wrong clock made blocks no real one.
+            self._accept(self._triggers.run_for(trigger, payload, cursor.isoformat()))
+        self._move_cursor(trigger, now)
         return after(now)
 
     async def _cron(self, trigger: Trigger) -> None:
@@ -96,3 +110,11 @@ class Listeners:
                 return
             except Busy:
                 await asyncio.sleep(RETRY_SECONDS)
+
+
+def _line(trigger: Trigger) -> str:
+    """Stands for the schedule. One that is removed and added again is another."""
+    config = trigger.config
+    return digest(config.cron_expression, config.cron_timezone, trigger.since and trigger.since.isoformat())[
+        :16
+    ]

@@ -8,11 +8,14 @@ from functools import partial
 from selfmod.core.errors import SandboxError
 from selfmod.gate import Gate
 from selfmod.runtime import post
-from selfmod.runtime.handoff import Handoff
 from selfmod.runtime.host import Host
-from selfmod.runtime.inbox import Inbox
 from selfmod.runtime.listeners import Listeners
+from selfmod.runtime.retention import keep_pruning
 from selfmod.runtime.routines import keep_reflecting
+from selfmod.runtime.scheduler.base import Scheduler
+from selfmod.runtime.scheduler.local import LocalScheduler
+from selfmod.runtime.scheduler.runner import Runner
+from selfmod.runtime.scheduler.temporal import TemporalScheduler
 from selfmod.runtime.triggers import Triggers
 from selfmod.runtime.work import Services
 from selfmod.toolbox import Toolbox
@@ -32,12 +35,14 @@ class Live:
         self.services = Services(
             lambda run: self.inbox.launch(run), host.model, partial(post.send, self), model
         )
-        self.inbox: Inbox
+        runner = Runner(self.toolbox, self.services)
+        self.inbox: Scheduler
         if host.hands_off:
-            self.inbox = Handoff(self.toolbox, self.services, host.listen)
+            self.inbox = TemporalScheduler(self.kit, runner, host.listen)
             host.receivers[self.kit.records.name] = self.inbox.receive
         else:
-            self.inbox = Inbox(self.toolbox, self.services)
+            self.inbox = LocalScheduler(self.kit, runner)
+        host.attend(self.inbox)
         self.triggers = Triggers(self.kit, lambda: host.lives.get(self.kit.parent or "", self).kit)
         # With workers, Temporal keeps the schedules, and a server watches the disk.
         kinds = () if host.is_worker else ("file_watch",) if host.hands_off else ("cron", "file_watch")
@@ -61,15 +66,13 @@ class Live:
         self._keep("prepare", self._prepare)
 
     def take_up_duties(self) -> None:
-        self.adopt()
+        self.inbox.adopt()
         mission_state(self.kit)  # Its time runs from the first start.
         if self.reflects and not self.host.hands_off:
             self._keep("reflect", lambda: keep_reflecting(self.kit, self.inbox.add))
+        if days := self.kit.config.retention_days:
+            self._keep("prune", lambda: keep_pruning(self.kit, days))
         self.host.watch(self)
-
-    def adopt(self) -> None:
-        for run in self.kit.records.runs.adopt(self.inbox.holder) if self.inbox.holder else ():
-            self.inbox.follow(run)
 
     async def sync(self) -> None:
         """Follow the tree as it is now."""
@@ -80,8 +83,9 @@ class Live:
 
     async def close(self) -> None:
         self.host.unwatch(self)
+        self.host.schedulers.discard(self.inbox)
         if (
-            isinstance(self.inbox, Handoff)
+            isinstance(self.inbox, TemporalScheduler)
             and self.host.receivers.get(self.kit.records.name) == self.inbox.receive
         ):
             del self.host.receivers[self.kit.records.name]

@@ -47,7 +47,8 @@ class Oversight(Lifecycle):
         """The latest runs and every unfinished one, newest first."""
         with self._records() as records:
             latest = records.runs.newest(limit)
-            return latest + [run for run in reversed(records.runs.unfinished()) if run not in latest]
+            listed = {run.id for run in latest}
+            return latest + [run for run in reversed(records.runs.unfinished()) if run.id not in listed]
 
     def unfinished(self) -> list[Run]:
         """The runs that were left unfinished, and that no living process is working on."""
@@ -70,6 +71,7 @@ class Oversight(Lifecycle):
         if spec is not None:
             require_spec(require_label("a model", spec, 1000))
         kit.records.model.set(spec, kit.configured_model)
+        kit.records.runs.end_waits(("outage",))
         self._open().services.preferred_model = None
         self.options = {key: value for key, value in self.options.items() if key != "model"}
 
@@ -84,13 +86,14 @@ class Oversight(Lifecycle):
         try:
             return await live.toolbox.gate.approve(approval_id)
         finally:
-            live.inbox.nudge()
+            live.inbox.recheck()
 
     async def reject(self, approval_id: str, reason: str = "") -> Approval:
         """The model is told `reason`, now and whenever it proposes the same change again."""
         live = self._open()
-        live.inbox.nudge()
-        return live.toolbox.gate.reject(approval_id, reason)
+        rejected = live.toolbox.gate.reject(approval_id, reason)
+        live.inbox.recheck()
+        return rejected
 
     def unused_tools(self, days: float | None = None) -> dict[str, datetime]:
         """The agent's tools that have long been neither called nor changed, each with when it last was."""

@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import AsyncGenerator, Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
@@ -11,15 +12,16 @@ from selfmod.core.events import Event, Finished
 from selfmod.core.messages import Json, ToolResult
 from selfmod.core.names import DEFAULT_USER, require_label
 from selfmod.core.paths import history_path
-from selfmod.core.runs import MAX_TASK_CHARS, Run
+from selfmod.core.runs import EVENTS, MAX_TASK_CHARS, Run
 from selfmod.core.text import clip, well_formed
 from selfmod.core.tree import Generation
 from selfmod.core.trigger import TriggerEvent
 from selfmod.runtime.direct_calls import call_directly
-from selfmod.runtime.inbox import Watcher
 from selfmod.runtime.introspection import findings
 from selfmod.runtime.oversight import Oversight
 from selfmod.runtime.reflection import reflection
+from selfmod.runtime.retention import prune
+from selfmod.runtime.scheduler.base import Watcher
 from selfmod.runtime.triggers import event_run
 from selfmod.store.runs import UNFINISHED
 
@@ -65,11 +67,11 @@ class AgentProcess(Oversight):
             observers.remove(queue.put_nowait)
 
     async def inject(self, event: TriggerEvent, *, user: str = DEFAULT_USER, start: bool = True) -> Run:
-        """Store an event and return its run. The events of one trigger share a conversation.
+        """Store an event and return its run. The events of one trigger run in order.
 
         Raises `Busy` if the inbox is full. Without `start`, it is left for a server or `selfmod resume`.
         """
-        live, checked = self._open(), self._new_run(event.as_task(), user, f"trigger:{event.trigger_id}")
+        live, checked = self._open(), self._new_run(event.as_task(), user, EVENTS + event.trigger_id)
         run = replace(event_run(live.kit, event, checked.task, checked.user), options=self.options)
         return live.inbox.accept(run, start)
 
@@ -95,14 +97,31 @@ class AgentProcess(Oversight):
             raise Busy(f"{self.name} has no room for this event under its max_queue. Try again later.")
         return [live.inbox.accept(run) for run in runs]
 
-    def retry(self, run_id: str) -> Run:
-        """Queue a failed or stopped run again, with a fresh budget of its own."""
+    def retry(self, run_id: str, *, start: bool = True) -> Run:
+        """Queue a failed or stopped run again, with a fresh budget of its own. `start` is as for `inject`."""
         live = self._open()
-        if self.run(run_id).status not in ("failed", "stopped"):
+        run = live.kit.records.runs.requeue(self.run(run_id).id, live.inbox.holder if start else None)
+        if run is None:
             raise ConfigError(f"The run {run_id} has not failed or stopped.")
-        run = live.kit.records.runs.requeue(run_id, live.inbox.holder)
-        live.inbox.follow(run)
+        if start:
+            live.inbox.follow(run)
         return run
+
+    async def retry_all(self, *, start: bool = True) -> list[str]:
+        """Queue every event that was set aside again, oldest first. Returns the ids of their runs."""
+        retried = []
+        for place in reversed(self.kit.records.runs.places_set_aside()):
+            with suppress(ConfigError):  # Somebody else was quicker.
+                retried.append(self.retry(place.id, start=start).id)
+            await asyncio.sleep(0)
+        return retried
+
+    async def prune(self, days: float, *, set_aside: bool = False) -> int:
+        """Remove the runs that ended over `days` ago, with their journals, and return how many.
+
+        The events that were set aside stay, unless `set_aside`.
+        """
+        return await prune(self.kit.records, self._clock.now(), days, set_aside)
 
     def start_objective(self, text: str, *, user: str = DEFAULT_USER, conversation: str | None = None) -> Run:
         """Queue a task that may go on over many turns and reloads."""
@@ -157,8 +176,8 @@ class AgentProcess(Oversight):
         user: str = DEFAULT_USER,
         confirmed: bool = True,
     ) -> ToolResult:
-        """Call a tool or a permitted meta-tool as the model would, with no model. Unless `confirmed`, an
-        irreversible call is refused.
+        """Call a tool or a permitted meta-tool as the model would, with no model. Unless `confirmed`, it is
+        an MCP client's call: it counts toward the budget, is untrusted, and is refused if it is irreversible.
         """
         return await call_directly(self._open().toolbox, tool, arguments or {}, user, confirmed)
 
@@ -166,7 +185,7 @@ class AgentProcess(Oversight):
         """Remove a user's conversations, entries, memories and recorded calls for good, from the history too."""
         live, user = self._open(), require_label("a user", user)
         runs = live.kit.records.runs
-        while run := next((each for each in runs.unfinished() if each.user == user), None):
+        while run := next(iter(runs.unfinished(1, user)), None):
             if not live.inbox.may_take(run):
                 raise ConfigError(f"Another process is working for {user}. Stop it, or let it finish.")
             self.cancel(run.id)
@@ -181,7 +200,9 @@ class AgentProcess(Oversight):
         for name in live.host.store.children_of(self.name) - self.children.keys():
             live.host.store.records(name).history.erase(user, self._clock.now())
         history_path(self.home, self.name, user).unlink(missing_ok=True)
-        return live.kit.records.history.erase(user, self._clock.now())
+        erasure = live.kit.records.history.erase(user, self._clock.now())
+        await live.toolbox.remote.refresh()  # It ends the user's sessions.
+        return erasure
 
     def _new_run(self, task: str, user: str, conversation: str | None) -> Run:
         if not task.strip():

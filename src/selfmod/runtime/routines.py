@@ -42,6 +42,7 @@ def _due(kit: Kit, user: str, every: timedelta | None) -> Run | None:
     reflections = runs.latest(user, "reflection", 50)
     if any(run.status in UNFINISHED for run in reflections):
         return None
+    reflections = [run for run in reflections if run.created_at <= now]  # The clock may have been set back.
     failures = len(list(takewhile(lambda run: run.status == "failed", reversed(reflections))))
     if failures and now - reflections[-1].created_at < min(TICK * 2 ** (failures - 1), timedelta(days=1)):
         return None
@@ -53,7 +54,9 @@ def _due(kit: Kit, user: str, every: timedelta | None) -> Run | None:
     if every:
         last = next((run.created_at for run in reversed(reflections) if not run.findings), None)
         unread = [
-            run.created_at for run in runs.latest(user, "task", 50) if not last or run.created_at > last
+            run.created_at
+            for run in runs.latest(user, "task", 50)
+            if (not last or run.created_at > last) and run.created_at <= now
         ]
         if unread and now - (last or unread[0]) >= every:
             return reflection(kit, user)

@@ -109,7 +109,7 @@ class AgentRuntime:
 
     async def add(self, process: AgentProcess) -> AgentProcess:
         self._require_new([process.name])
-        process.on_approval, process.company = self._on_approval, self
+        process.on_approval, process.company = process.on_approval or self._on_approval, self
         if self._started:
             await process.start()
         self._processes[process.name] = process

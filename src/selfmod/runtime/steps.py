@@ -8,9 +8,9 @@ from dataclasses import replace
 
 from selfmod.core.cases import digest
 from selfmod.core.entries import Reload, State
-from selfmod.core.errors import Refusal, Stop
-from selfmod.core.events import Reloaded
-from selfmod.core.messages import Note
+from selfmod.core.errors import ModelError, Outage, Refusal, Stop
+from selfmod.core.events import Reloaded, ignore
+from selfmod.core.messages import Note, Request, UserMessage
 from selfmod.core.text import clip
 from selfmod.core.wording import OBJECTIVE
 from selfmod.gate.programs import live_program, way_back
@@ -19,6 +19,7 @@ from selfmod.programs.source import PROGRAM, readable_diff
 from selfmod.programs.stepping import Pace, Step, sandboxed_step, shipped_step
 from selfmod.runtime.judging import judge_mission
 from selfmod.runtime.recall import recall
+from selfmod.runtime.recap import recap
 from selfmod.runtime.stage import RunStage
 from selfmod.runtime.tracing import span
 from selfmod.runtime.work import Work
@@ -29,17 +30,33 @@ log = logging.getLogger("selfmod")
 
 
 class Driver:
-    def __init__(self, work: Work, awake: asyncio.Event) -> None:
+    def __init__(self, work: Work) -> None:
         self._work = work
-        self._awake = awake
         self._pace = Pace(asked=work.run.model_calls > 0)
         self._failed: set[str] = set()
 
     async def drive(self) -> None:
         work, name = self._work, self._work.kit.records.name
         with span("invoke_agent", name, agent__name=name, conversation__id=work.run.conversation):
-            await self._steps()
+            try:
+                await self._steps()
+            except Outage as outage:
+                if not outage.certain and work.waited and work.run.trigger and await self._model_answers():
+                    raise ModelError(str(outage)) from None
+                raise
             await judge_mission(work)
+
+    async def _model_answers(self) -> bool:
+        """Tells an outage from an event that breaks the model's server, which must not hold up the others for ever."""
+        work = self._work
+        try:
+            reply = await work.model(work.models[0]).reply(
+                Request("", [UserMessage("Reply with OK.")]), ignore
+            )
+        except ModelError:
+            return False
+        work.run = work.kit.budget.spent(work.run, reply.usage)
+        return True
 
     async def _steps(self) -> None:
         work = self._work
@@ -58,17 +75,20 @@ class Driver:
                 if not self._goes_on():
                     return
                 work.run = replace(work.run, steps=work.run.steps + 1, step_from=None)
-            if work.run.kind == "reflection" and work.run.model_calls >= REFLECTION_STEPS:
+            if work.run.kind == "reflection" and work.run.spent("model_calls") >= REFLECTION_STEPS:
+                work.run = replace(
+                    work.run, steps=work.run.steps - 1
+                )  # The end of a run counts its last step.
                 work.answer = f"The reflection ended at its limit of {REFLECTION_STEPS} steps."
                 return
             await self._boundary()
 
     async def _boundary(self) -> None:
-        await self._awake.wait()
         await asyncio.sleep(0)  # A step may never wait for anything, and other runs need their turn.
         self._work.obey()
 
     async def _prelude(self) -> None:
+        recap(self._work)
         await recall(self._work)
         if self._work.run.kind == "objective":
             self._work.journal(Note(OBJECTIVE))
@@ -145,7 +165,7 @@ class Driver:
         # Only the kind of failure goes into the history: its message may hold a user's data.
         kind = "an exception" if "Traceback" in fault else "it hung or broke the interface's rules"
         log.warning("%s: %s failed in real use: %s", kit.records.name, PROGRAM, kind)
-        if patch := way_back(kit, source, kind):
+        if work.run.kind != "guest" and (patch := way_back(kit, source, kind)):
             with suppress(Refusal):  # Another run has changed it meanwhile.
                 await work.toolbox.gate.submit(patch, work.emit)
         work.recover()

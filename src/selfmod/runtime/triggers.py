@@ -11,7 +11,7 @@ from selfmod.core import webhooks
 from selfmod.core.cases import digest
 from selfmod.core.errors import ConfigError, Ended, TooLarge, Unsigned
 from selfmod.core.messages import Json
-from selfmod.core.runs import Run
+from selfmod.core.runs import EVENTS, Run
 from selfmod.core.surroundings import TriggerConfig
 from selfmod.core.text import clip, well_formed
 from selfmod.core.trigger import TriggerEvent
@@ -120,7 +120,7 @@ def event_run(kit: Kit, event: TriggerEvent, task: str, user: str) -> Run:
         *(
             run_id,
             user,
-            f"trigger:{event.trigger_id}",
+            EVENTS + event.trigger_id,
             kit.secrets.redact(well_formed(task)),
             kit.clock.now(),
         ),

@@ -2,17 +2,17 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from selfmod.authority.budget import Counted
 from selfmod.core import markers
 from selfmod.core.entries import Body, Contact
-from selfmod.core.errors import ContextOverflow, Stop, Suspended, Waiting
+from selfmod.core.errors import ContextOverflow, Outage, Rejected, SandboxError, SelfmodError, Stop, Waiting
 from selfmod.core.events import Emit
 from selfmod.core.messages import Reply, ToolResult, ToolSpec, UserMessage
 from selfmod.core.model import Model
 from selfmod.core.names import tool_at
-from selfmod.core.runs import CANCELLED, PAUSED, SUSPENDED, Run, Status
+from selfmod.core.runs import CANCELLED, Run, Status, Wait, WaitReason
 from selfmod.core.text import clip, well_formed
 from selfmod.runtime.conversation import Conversation
 from selfmod.runtime.sizes import chars_within, tokens_of
@@ -21,6 +21,7 @@ from selfmod.toolbox import Toolbox
 
 MAX_NEW_TOOLS = 20
 RETRY_AFTER = (2, 10, 60)
+SHORTEST_OUTAGE, LONGEST_OUTAGE = timedelta(seconds=5), timedelta(minutes=2)  # Between two tries.
 
 
 @dataclass
@@ -38,6 +39,7 @@ class Work:
         self, run: Run, conversation: Conversation, toolbox: Toolbox, emit: Emit, services: Services
     ) -> None:
         self.run = run
+        self.waited = run.wait
         self.conversation = conversation
         self.toolbox = toolbox
         self.kit = toolbox.kit
@@ -58,7 +60,7 @@ class Work:
         model = self.model(self.models[0])
         self.window = self.kit.config.context_window or await model.context_window(self.emit)
         started = self.conversation.run == self.run.id
-        self.run = replace(self.run, status="running", error="", retry_at=None)
+        self.run = replace(self.run, status="running", error="", wait=None)
         if not started:
             # Nobody is there to shorten these.
             if self.run.kind in ("report", "reflection") or self.run.trigger:
@@ -89,17 +91,20 @@ class Work:
             self.interrupted_reply = last.body if unsettled else None
 
     def obey(self) -> None:
-        """Raise if the owner has paused or stopped the run."""
-        if order := self._records.runs.order_for(self.run.id):
-            raise Waiting(PAUSED) if order == "pause" else Stop(CANCELLED)
-        if self._records.hands_off and self._records.marks.get(SUSPENDED):
-            raise Suspended(f"{self._records.name} is suspended.")
+        """Raise if the owner has stopped or paused the run, or suspended its agent."""
+        order, suspended = self._records.runs.orders(self.run.id)
+        if order:
+            raise Waiting("The run is paused.", reason="paused") if order == "pause" else Stop(CANCELLED)
+        if suspended:
+            raise Waiting(
+                f"{self._records.name} is suspended. `selfmod resume` lets it go on.", reason="suspended"
+            )
 
     async def survey(self) -> None:
         """Choose from a large library. The choice holds for the run, so that its requests share their start."""
         library = self.toolbox.library
         await self.toolbox.remote.refresh()
-        if self.run.kind == "reflection" or not library.is_large():
+        if self.run.kind in ("reflection", "completion") or not library.is_large():
             return
         if self._relevant is None:
             self._relevant = await library.shortlist(self.run.task, self.conversation.called_earlier())
@@ -152,16 +157,31 @@ class Work:
         )
 
     def wait(self, waiting: Waiting) -> Run:
+        wait = Wait(waiting.reason, self._waiting_since(waiting.reason), waiting.until)
         self.run = replace(self.run, approval=waiting.approval or self.run.approval)
-        return self._save("waiting", str(waiting))
+        return self._save("waiting", str(waiting), wait)
 
-    def fail(self, error: str) -> Run:
-        """An event is tried again from where it stood, a few times, before it is set aside."""
-        if not self.run.trigger or self.run.attempts >= len(RETRY_AFTER):
-            return self.finish("failed", error)
-        retry_at = self.kit.clock.now() + timedelta(seconds=RETRY_AFTER[self.run.attempts])
-        self.run = replace(self.run, attempts=self.run.attempts + 1, retry_at=retry_at)
-        return self._save("waiting", f"{error} It will be tried again.")
+    def fail(self, error: Exception) -> Run:
+        """An event waits out an outage. After another passing failure it goes on from where it stood, a few times."""
+        run, now = self.run, self.kit.clock.now()
+        text = str(error) if isinstance(error, SelfmodError) else f"{type(error).__name__}: {error}"
+        if run.trigger and isinstance(error, Outage | SandboxError):
+            pause = min(max(SHORTEST_OUTAGE, (now - self._waiting_since("outage")) / 2), LONGEST_OUTAGE)
+            return self.wait(Waiting(f"{text} It will be tried again.", reason="outage", until=now + pause))
+        if (
+            run.trigger
+            and run.attempts < len(RETRY_AFTER)
+            and not isinstance(error, Rejected | ContextOverflow)
+        ):
+            self.run = replace(run, attempts=run.attempts + 1)
+            until = now + timedelta(seconds=RETRY_AFTER[run.attempts])
+            return self.wait(Waiting(f"{text} It will be tried again.", reason="retry", until=until))
+        self.run = replace(run, refused=isinstance(error, Rejected))
+        return self.finish("failed", text)
+
+    def _waiting_since(self, reason: WaitReason) -> datetime:
+        now = self.kit.clock.now()
+        return min(now, self.waited.since) if self.waited and self.waited.reason == reason else now
 
     def finish(self, status: Status, error: str = "") -> Run:
         """End the run. Calls that it leaves open get a result, since providers insist on one for each."""
@@ -173,12 +193,14 @@ class Work:
         if status != "done":
             self._records.approvals.close_calls_of(self.run.id)
         else:
-            self.run = replace(self.run, answer=self.answer)
+            self.run = replace(self.run, answer=self.answer, steps=self.run.steps + 1)
         return self._save(status, error)
 
-    def _save(self, status: Status, error: str) -> Run:
+    def _save(self, status: Status, error: str, wait: Wait | None = None) -> Run:
         error = self.kit.secrets.redact(well_formed(error))
-        self.run = replace(self.run, status=status, error=error, generation=self._records.history.head())
+        self.run = replace(
+            self.run, status=status, error=error, wait=wait, generation=self._records.history.head()
+        )
         self.run = replace(self.run, sources=tuple(dict.fromkeys(self.run.sources + self.sources())))
         # The report is stored first, so that no crash can lose it.
         if self.run.kind == "spark" and status != "waiting" and (report := report_of(self.kit, self.run)):

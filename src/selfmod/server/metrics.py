@@ -30,10 +30,10 @@ class Metrics:
         match event:
             case Finished(run) if run.status not in UNFINISHED:
                 self._runs.labels(run.status).inc()
-                self._model_calls.inc(run.model_calls)
-                self._tokens.labels("input").inc(run.input_tokens)
-                self._tokens.labels("output").inc(run.output_tokens)
-                self._dollars.inc(run.dollars)
+                self._model_calls.inc(run.spent("model_calls"))
+                self._tokens.labels("input").inc(run.spent("input_tokens"))
+                self._tokens.labels("output").inc(run.spent("output_tokens"))
+                self._dollars.inc(run.spent("dollars"))
             case ToolReturned(result):
                 self._tool_calls.labels("ok" if result.ok else "failed").inc()
             case Changed():

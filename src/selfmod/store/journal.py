@@ -6,13 +6,13 @@ from typing import Any
 
 from sqlalchemy import bindparam, insert, select
 
-from selfmod.core.entries import Aside, Body, Contact, Entry, Reload, State, Summary, Use
+from selfmod.core.entries import Aside, Body, Contact, Entry, Reload, State, Summary, Use, Withdrawal
 from selfmod.core.messages import Json, Note, Reply, ToolCall, ToolResult, Usage, UserMessage
 from selfmod.core.runs import Run
 from selfmod.store.database import Database
 from selfmod.store.prepared import Prepared
 from selfmod.store.runs import save_run
-from selfmod.store.tables import journal
+from selfmod.store.tables import STATE_ENTRY, journal
 
 _TYPES: dict[str, type[Body]] = {
     "user": UserMessage,
@@ -25,6 +25,7 @@ _TYPES: dict[str, type[Body]] = {
     "use": Use,
     "aside": Aside,
     "reload": Reload,
+    "withdrawal": Withdrawal,
 }
 KINDS = {cls: kind for kind, cls in _TYPES.items()}
 
@@ -37,6 +38,12 @@ _SELECT = select(
     journal.c.conversation == bindparam("name"),
 )
 _SINCE = Prepared(_SELECT.where(journal.c.id > bindparam("after")).order_by(journal.c.id))
+_OF_RUN = Prepared(
+    select(*_SELECT.selected_columns)
+    .where(journal.c.run == bindparam("run"), journal.c.id + 0 > bindparam("after"))
+    .order_by(journal.c.id + 0)
+)
+_STATE = Prepared(_SELECT.where(STATE_ENTRY).order_by(journal.c.id.desc()).limit(1))
 _SUMMARY = Prepared(_SELECT.where(journal.c.kind == "summary").order_by(journal.c.id.desc()).limit(1))
 
 
@@ -68,16 +75,15 @@ class Journal:
             return [_entry(row) for row in _SINCE.rows(connection, key)]
 
     def of_run(self, run: str, kind: str | None = None, after: int = 0) -> list[Entry]:
-        query = (
-            select(*_SELECT.selected_columns)
-            .where(journal.c.run == run, journal.c.id > after)
-            .order_by(journal.c.id)
-        )
         with self._database.read() as connection:
-            return [
-                _entry(row)
-                for row in connection.execute(query.where(journal.c.kind == kind) if kind else query)
-            ]
+            rows = _OF_RUN.rows(connection, {"run": run, "after": after})
+        return [_entry(row) for row in rows if kind in (None, row[3])]
+
+    def last_state(self, user: str, conversation: str) -> dict[str, Json]:
+        with self._database.read() as connection:
+            row = _STATE.first(connection, {"agent": self._agent, "user": user, "name": conversation})
+        body = row and _entry(row).body
+        return body.value if isinstance(body, State) else {}
 
     def last_summary(self, user: str, conversation: str) -> Summary | None:
         with self._database.read() as connection:

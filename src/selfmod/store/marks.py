@@ -19,6 +19,16 @@ def user_prefix(user: str) -> str:
     return f"user {digest(user)[:16]} "
 
 
+def lane_of(agent: str, user: str, conversation: str) -> str:
+    """Stands for a conversation in Temporal, since its name and its user's may be private."""
+    return digest(agent, user, conversation)[:32]
+
+
+def turn_mark(agent: str, user: str, conversation: str) -> str:
+    """Holds the latest turn that Temporal has given a worker in the conversation."""
+    return f"{user_prefix(user)}turn {lane_of(agent, user, conversation)}"
+
+
 class Marks:
     def __init__(self, database: Database, agent: str) -> None:
         self._database = database

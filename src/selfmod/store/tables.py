@@ -16,10 +16,12 @@ from sqlalchemy import (
     MetaData,
     Table,
     TypeDecorator,
+    false,
+    text,
     types,
 )
 
-REVISION = "0003"
+REVISION = "0004"
 
 
 class Time(TypeDecorator[datetime]):
@@ -50,6 +52,10 @@ class _WithoutNul(TypeDecorator[str]):
 
 Text = types.Text().with_variant(_WithoutNul(), "postgresql")
 Serial = BigInteger().with_variant(Integer, "sqlite")
+# SQLite uses a partial index only for a query that repeats its condition, with no parameter in it.
+TROUBLED_EVENT = text("\"trigger\" IS NOT NULL AND error != ''")
+STATE_ENTRY = text("kind = 'state'")
+
 metadata = MetaData()
 
 agents = Table(
@@ -133,18 +139,51 @@ runs = Table(
     Column("trigger", Text),
     Column("hops", Integer, nullable=False),
     Column("attempts", Integer, nullable=False),
-    Column("retry_at", Time),
+    Column("wait_until", Time),
     # pause or stop. Any process may set it, and the one that holds the run obeys.
     Column("owners_order", Text),
     Column("lane", Text),  # Stands for its conversation in Temporal, which is given no names.
     Column("announce_at", Time),  # When Temporal is next to be told of it. Null is as soon as it can go on.
     Column("options", JSON, nullable=False),
+    Column("wait_reason", Text),
+    Column("wait_since", Time),
+    Column("refused", Boolean, nullable=False, server_default=false()),
+    Column("tokens_estimated", Boolean, nullable=False, server_default=false()),
+    Column("cost_unknown", Boolean, nullable=False, server_default=false()),
+    Column("spent_earlier", JSON, nullable=False, server_default="{}"),
+    Index("runs_by_conversation", "agent", "user", "conversation", "position"),
+    Index(
+        "runs_set_aside",
+        "agent",
+        "status",
+        "position",
+        sqlite_where=TROUBLED_EVENT,
+        postgresql_where=TROUBLED_EVENT,
+    ),
     Index("runs_by_user", "agent", "user", "kind", "position"),
     Index("runs_by_holder", "status", "holder", "agent"),
     Index("runs_by_agent", "agent", "position"),
     Index("runs_by_lane", "lane"),
     Index("runs_by_root", "root"),
-    Index("runs_by_status", "agent", "status", "user", "conversation"),
+    Index("runs_by_status", "agent", "status", "user", "conversation", "position"),
+)
+
+# These two follow from `runs`, and spare a pass over all of them.
+conversations = Table(
+    "conversations",
+    metadata,
+    Column("agent", Text, primary_key=True),
+    Column("user", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("last", BigInteger, nullable=False),  # The position of its latest task.
+    Index("conversations_by_time", "agent", "user", "last"),
+)
+
+run_counts = Table(
+    "run_counts",
+    metadata,
+    Column("agent", Text, primary_key=True),
+    Column("runs", BigInteger, nullable=False),
 )
 
 journal = Table(
@@ -161,6 +200,16 @@ journal = Table(
     Column("body", JSON, nullable=False),
     Index("journal_by_conversation", "agent", "user", "conversation", "id"),
     Index("journal_by_run", "run"),
+    Index(
+        "journal_states",
+        "agent",
+        "user",
+        "conversation",
+        "kind",
+        "id",
+        sqlite_where=STATE_ENTRY,
+        postgresql_where=STATE_ENTRY,
+    ),
     sqlite_autoincrement=True,
 )
 
@@ -220,6 +269,7 @@ approvals = Table(
     Column("time", Time, nullable=False),
     Column("body", JSON, nullable=False),
     Index("approvals_by_key", "agent", "key"),
+    Index("approvals_by_run", "agent", "run"),
     Index("approvals_by_status", "agent", "status"),
 )
 
@@ -234,6 +284,7 @@ spending = Table(
     Column("irreversible_calls", BigInteger, nullable=False),
     Column("tokens", BigInteger, nullable=False),
     Column("dollars", Double, nullable=False),
+    Column("unpriced_tokens", BigInteger, nullable=False, server_default="0"),
 )
 
 # Its full-text index, `memory_index`, is made in fulltext.py.
@@ -265,5 +316,16 @@ marks = Table(
     Column("value", JSON, nullable=False),
 )
 
+# How each file in a watched folder looked when its trigger last knew of it.
+watched_files = Table(
+    "watched_files",
+    metadata,
+    Column("agent", Text, primary_key=True),
+    Column("trigger", Text, primary_key=True),
+    Column("path", Text, primary_key=True),
+    Column("user", Text, nullable=False),
+    Column("stamp", Text, nullable=False),
+)
+
 # Erasing a user deletes their rows of these.
-USERS_ROWS = (journal, runs, cases, approvals)
+USERS_ROWS = (journal, runs, conversations, cases, approvals, watched_files)

@@ -1,33 +1,27 @@
 """The store's side of work on several machines: which runs to tell Temporal of, and who may work on one."""
 
 from collections.abc import Collection
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from sqlalchemy import and_, bindparam, exists, func, or_, select, update
+from sqlalchemy import Update, bindparam, func, or_, select, update
 
-from selfmod.core.cases import digest
 from selfmod.core.errors import Moved
-from selfmod.core.runs import Run
 from selfmod.store.database import Database
-from selfmod.store.marks import Marks, user_prefix
-from selfmod.store.runs import UNFINISHED
-from selfmod.store.tables import Time, approvals, runs
+from selfmod.store.marks import Marks, lane_of, turn_mark
+from selfmod.store.runs import UNFINISHED, Turn
+from selfmod.store.tables import Time, runs
+from selfmod.store.waits import HELD
 
 BATCH = 200
 TO_TELL = timedelta(seconds=5)
 REMINDER = timedelta(seconds=60)
 
+_NEVER = datetime(9999, 1, 1, tzinfo=UTC)
 _WORKER = ":worker"
-_UNDECIDED = exists().where(approvals.c.id == runs.c.approval, approvals.c.status == "pending")
-_READY = or_(
-    runs.c.status != "waiting",
-    runs.c.owners_order == "stop",
-    and_(runs.c.owners_order.is_(None), ~_UNDECIDED),
-)
 _DUE = (
     select(runs.c.position)
-    .where(runs.c.status.in_(UNFINISHED), runs.c.agent == func.any(bindparam("agents")), _READY)
+    .where(runs.c.status.in_(UNFINISHED), runs.c.agent == func.any(bindparam("agents")), ~HELD)
     .where(or_(runs.c.announce_at.is_(None), runs.c.announce_at <= bindparam("now", type_=Time)))
     .order_by(runs.c.announce_at.nulls_first(), runs.c.position)
     .limit(BATCH)
@@ -50,10 +44,6 @@ class News(NamedTuple):
     conversation: str
 
 
-def _lane(agent: str, user: str, conversation: str) -> str:
-    return digest(agent, user, conversation)[:32]
-
-
 class Turns:
     """The table of runs is an outbox: a run is stored first, and Temporal is told of it again until it has ended."""
 
@@ -66,7 +56,7 @@ class Turns:
             rows = connection.execute(
                 _PICK, {"agents": list(agents), "now": now, "until": now + TO_TELL}
             ).all()
-            news = [News(row.id, row.agent, _lane(row.agent, row.user, row.conversation)) for row in rows]
+            news = [News(row.id, row.agent, lane_of(row.agent, row.user, row.conversation)) for row in rows]
             if news:
                 connection.execute(_NAME, [{"run": each.run, "lane": each.conversation} for each in news])
         return news
@@ -85,20 +75,21 @@ class Turns:
         with self._database.write(flush=False) as connection:
             connection.execute(update(runs).where(*untouched).values(announce_at=now + REMINDER))
 
-    def tell_when_ready(self, run: str) -> None:
-        """For a run that waits for the owner."""
+    def park(self, agent: str, place: tuple[str, str], run: str) -> None:
+        """Tell of a waiting run as soon as it can go on, and until then of none that is queued behind it."""
         with self._database.write() as connection:
             connection.execute(update(runs).where(runs.c.id == run).values(announce_at=None))
+            behind = _queued_in(agent, place).where(runs.c.announce_at.is_distinct_from(_NEVER))
+            connection.execute(behind.values(announce_at=_NEVER))
 
-    def claim(self, agent: str, run: Run, attempt: int, places: int) -> str | None:
+    def claim(self, agent: str, place: tuple[str, str], run: Turn, attempt: int, places: int) -> str | None:
         """The name to hold `run` under, or None while it cannot be had. Whoever held it can write no more.
 
         `attempt` is when Temporal gave out this turn. Raises `Moved` if it has given out a later one.
         """
-        turn = f"{user_prefix(run.user)}turn {_lane(agent, run.user, run.conversation)}"
+        turn = turn_mark(agent, *place)
         holder, this = self._database.new_holder() + _WORKER, runs.c.id == run.id
-        with self._database.read() as connection:
-            earlier = connection.execute(select(runs.c.holder).where(this)).scalar()
+        earlier = run.holder
         if earlier and not earlier.endswith(_WORKER) and self._database.is_alive(earlier):
             return None  # A process that does not use Temporal is working on it.
         others = select(func.count()).where(runs.c.agent == agent, runs.c.status == "running", ~this)
@@ -112,4 +103,16 @@ class Turns:
                 return None
             as_read = (this, runs.c.status == run.status, runs.c.holder.is_not_distinct_from(earlier))
             taken = connection.execute(update(runs).where(*as_read).values(holder=holder, status="running"))
+            if run.status == "waiting":
+                behind = _queued_in(agent, place).where(runs.c.announce_at == _NEVER)
+                connection.execute(behind.values(announce_at=datetime.now(UTC) + REMINDER))
             return holder if taken.rowcount else None
+
+
+def _queued_in(agent: str, place: tuple[str, str]) -> Update:
+    return update(runs).where(
+        runs.c.agent == agent,
+        runs.c.status == "queued",
+        runs.c.user == place[0],
+        runs.c.conversation == place[1],
+    )

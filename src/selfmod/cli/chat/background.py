@@ -6,7 +6,7 @@ from contextlib import aclosing, contextmanager
 from selfmod.cli.terminal import note, warn
 from selfmod.cli.watch import Watch
 from selfmod.core.events import Event, Finished, Started, Text
-from selfmod.core.runs import PAUSED, Run
+from selfmod.core.runs import Run
 from selfmod.runtime.process import AgentProcess
 
 
@@ -64,12 +64,13 @@ class Background:
             self._last = run.id
             title = "a spark has reported" if run.kind == "report" else " ".join(run.task[:70].split())
             note(f"◆ {run.kind.capitalize()}: {title}", "magenta")
-        if ended and run.error == PAUSED:
+        reason = run.wait.reason if ended and run.wait else None
+        if reason == "paused":
             watch.close()
             note("Paused. /resume carries on, and /stop ends it.", "yellow")
             return
         watch.take(event)
-        if ended and run.status == "waiting" and run.approval:
+        if reason == "approval":
             note("/pending shows it; /approve or /reject decides.", "yellow")
         elif ended and run.status == "done" and run.kind == "objective":
             note("✓ The objective is done.", "green")

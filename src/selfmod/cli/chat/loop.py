@@ -13,7 +13,6 @@ from selfmod.cli.chat.seat import Seat
 from selfmod.cli.terminal import note, warn
 from selfmod.core.errors import SelfmodError
 from selfmod.core.names import require_label
-from selfmod.core.runs import PAUSED
 from selfmod.runtime.process import AgentProcess
 
 
@@ -73,7 +72,7 @@ class Chat:
         for run in self._process.unfinished():
             if run.user != seat.user:
                 continue
-            if run.kind == "objective" and run.error == PAUSED:
+            if run.kind == "objective" and run.wait and run.wait.reason == "paused":
                 note(f"An objective is paused; /resume or /stop it: {run.task[:200]}", "yellow")
                 await seat.adopt(run)
             elif run.kind == "objective":

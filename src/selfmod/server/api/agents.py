@@ -41,6 +41,8 @@ class AgentStatus(BaseModel):
     unfinished_count: int
     pending_count: int
     today: dict[str, Spending]
+    cost_unknown: bool
+    suspended: bool
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ async def get_agent(process: Process) -> AgentStatus:
 
 @router.post("/{agent}/suspend")
 async def suspend_agent(process: Process, hub: TheHub) -> AgentStatus:
-    """Hold every run at the end of its step, until `resume` or a restart. Events are still stored."""
+    """Hold every run at the end of its step, until `resume`, also across restarts. Events are still stored."""
     await process.suspend()
     hub.feed.agents_changed()
     return _status(process)

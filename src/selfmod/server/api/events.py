@@ -19,7 +19,7 @@ Key = Annotated[str | None, Header(max_length=500, description="Requests with th
 
 
 class Injection(Body):
-    """A payload that is text is the task. The events of one `trigger` share a conversation."""
+    """A payload that is text is the task. The events of one `trigger` run in order."""
 
     payload: Json
     trigger: Annotated[str, Field(min_length=1, max_length=100)] = "send"

@@ -13,7 +13,7 @@ from selfmod.core.messages import Json
 from selfmod.core.runs import Run
 from selfmod.server.errors import changing_state, looking_up
 from selfmod.server.hub import Process, TheHub
-from selfmod.server.shapes import Cursor, Limit, Page, brief, page
+from selfmod.server.shapes import Body, Cursor, Limit, Page, brief, page
 from selfmod.server.sse import EventStream, event_frame
 from selfmod.store.journal import KINDS
 from selfmod.store.runs import UNFINISHED
@@ -30,6 +30,18 @@ class JournalEntry:
     body: dict[str, Json]
 
 
+class Pruning(Body):
+    """The events that were set aside stay, unless `set_aside`."""
+
+    days: float
+    set_aside: bool = False
+
+
+@dataclass(frozen=True)
+class Pruned:
+    removed: int
+
+
 async def _run(process: Process, run_id: str) -> Run:
     with looking_up():
         return process.run(run_id)
@@ -44,7 +56,11 @@ async def list_runs(
 ) -> Page[Run]:
     """Newest first, with long tasks and answers cut."""
     runs = hub.records(process).runs
-    found = page(runs.unfinished()[::-1] if unfinished else runs.newest(cursor + limit + 1), cursor, limit)
+    found = page(
+        runs.unfinished(cursor + limit + 1)[::-1] if unfinished else runs.newest(cursor + limit + 1),
+        cursor,
+        limit,
+    )
     return Page([brief(run) for run in found.items], found.next)
 
 
@@ -63,6 +79,18 @@ async def list_set_aside(process: Process, cursor: Cursor = 0, limit: Limit = 50
     """The events that kept failing or met a limit, newest first."""
     found = page(process.set_aside(cursor + limit + 1), cursor, limit)
     return Page([brief(run) for run in found.items], found.next)
+
+
+@router.post("/set-aside/retry", status_code=202)
+async def retry_all(process: Process) -> list[str]:
+    """Queue them all again, oldest first. Returns the ids of their runs."""
+    return await process.retry_all()
+
+
+@router.post("/prune")
+async def prune_runs(process: Process, body: Pruning) -> Pruned:
+    """Remove the runs that ended over `days` ago, with their journals."""
+    return Pruned(await process.prune(body.days, set_aside=body.set_aside))
 
 
 @router.get("/runs/{run_id}")

@@ -1,0 +1,1 @@
+"""Decides which run is worked on when: in this process, or on Temporal's workers."""
