@@ -38,7 +38,7 @@ async def test_two_generations_are_compared_and_nothing_changes(agent, home):
         1,
         6,
         12,
-        72,
+        84,
         0.006,
     )
     assert (result.against.score.right, len(result.comparison.gained), result.shortfall()) == (0, 6, None)

@@ -87,9 +87,9 @@ async def test_a_run_stops_at_the_default_ceiling(agent):
 
 async def test_a_run_adds_up_its_usage_and_repeated_call_ids_are_replaced(agent):
     again = Reply(calls=(ToolCall("0", "list_capabilities", ""),) * 2, usage=Usage(10, 2, 0.25))
-    process = await agent(again, again, "Done")
+    process = await agent(again, again, Reply("Done", usage=Usage(1, 1)))
     run = await process.ask("Go")
-    assert (run.input_tokens, run.output_tokens, run.dollars, run.tool_calls) == (20, 4, 0.5, 4)
+    assert (run.input_tokens, run.output_tokens, run.dollars, run.tool_calls) == (21, 5, 0.5, 4)
     assert len({m.call_id for m in process.config.model.requests[-1].messages if hasattr(m, "call_id")}) == 4
 
 
@@ -109,9 +109,10 @@ async def test_cancelling_a_run_answers_its_open_calls(agent):
         if isinstance(event, events.ToolCalled):
             process.cancel(run.id)
     assert event.run.status == "stopped"
-    assert (
-        await process.ask("b", conversation="c")
-    ).answer == "a  The run ended before this call finished. b"
+    assert (await process.ask("b", conversation="c")).answer == (
+        "a  The run ended before this call finished. "
+        "The task above was cancelled. Do not go on with it, unless the next message asks you to. b"
+    )
 
 
 async def test_a_suspended_process_keeps_its_events_for_later(agent):
@@ -176,6 +177,7 @@ async def test_a_queued_run_that_is_cancelled_never_starts(agent):
     process.cancel(second.id)
     await process.stop()
     restarted = await agent(transcript, transcript)
+    await restarted.resume()
     assert [(await finish(restarted, run)).status for run in (first, second)] == ["done", "stopped"]
     assert len(restarted.config.model.requests) == 1
 

@@ -25,7 +25,7 @@ def uses_double(request):
     last = request.messages[-1]
     if isinstance(last, ToolResult) or "double" not in offered(request):
         return Reply(last.text if isinstance(last, ToolResult) else "No idea.", usage=Usage(10, 2, 0.001))
-    return call("double", n=int(re.search(r"\d+", last.text)[0]))
+    return Reply(calls=(call("double", n=int(re.search(r"\d+", last.text)[0])),), usage=Usage(1, 1))
 
 
 def user(turn=uses_double):

@@ -102,6 +102,8 @@ class Watch:
                 if run.status == "waiting":
                     note(f"Waiting. {run.error}", "yellow")
                 elif run.status != "done":
+                    if run.answer and self._answer and not self._reply:  # One that was cut, and says so.
+                        say(run.answer)
                     warn(f"{run.status.capitalize()}: {run.error}")
                 elif self._answer and not self._reply:
                     say(run.answer)

@@ -26,3 +26,10 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 
 def one_line(text: str, limit: int = 200) -> str:
     return " ".join(clip(text, limit).split())
+
+
+def money(dollars: float, unpriced: bool) -> str:
+    """`unpriced` means that the sum leaves out a model whose price is not known."""
+    if unpriced and not dollars:
+        return "an unknown cost"
+    return f"${dollars:.{4 if 0 < dollars < 0.1 else 2}f}{' or more' if unpriced else ''}"

@@ -5,6 +5,7 @@ import re
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from selfmod.core.text import money
 from selfmod.evolve.meter import Spent
 from selfmod.evolve.plot import plot
 from selfmod.evolve.scores import Comparison, Score
@@ -55,7 +56,8 @@ class Improvement:
             lines += [f"Test before: {self.before}", f"Test after: {self.after}", self.comparison.verdict]
         else:
             lines += [f"Test: {self.after}" if self.after else "The test tasks have not all been run."]
-        cost = f"{spent.model_calls:,} model calls, {spent.tokens:,} tokens, ${spent.dollars:.2f}"
+        tokens = f"{'about ' if spent.estimated else ''}{spent.tokens:,} tokens"
+        cost = f"{spent.model_calls:,} model calls, {tokens}, {money(spent.dollars, spent.unpriced)}"
         return [*lines, *self.caveats, f"Spent: {cost}, {spent.seconds / 60:.1f} minutes."]
 
 

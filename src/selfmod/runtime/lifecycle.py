@@ -17,6 +17,7 @@ from selfmod.core.manifest import Manifest
 from selfmod.core.messages import Json
 from selfmod.core.names import require_agent_name
 from selfmod.gate import Gate, Kit
+from selfmod.models import require_models, require_spec
 from selfmod.runtime.children import children_of
 from selfmod.runtime.host import Host
 from selfmod.runtime.learned import Memories, Prompts
@@ -71,6 +72,9 @@ class Lifecycle:
 
     async def start(self, *, resume: bool = True) -> None:
         """Get ready for tasks. With `resume`, also carry on unfinished runs, listen to triggers and start children."""
+        require_models(self.config)
+        if model := self.options.get("model"):
+            require_spec(model)
         self._stopped = False
         live = self._open()
         if live.host.hands_off and self.options.keys() - {"model"}:

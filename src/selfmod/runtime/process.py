@@ -9,6 +9,7 @@ from typing import Literal
 
 from selfmod.core.errors import Busy, ConfigError, Ended
 from selfmod.core.events import Event, Finished
+from selfmod.core.guests import guest_of
 from selfmod.core.messages import Json, ToolResult
 from selfmod.core.names import DEFAULT_USER, require_label
 from selfmod.core.paths import history_path
@@ -48,6 +49,8 @@ class AgentProcess(Oversight):
         A `guest` has tools, but leaves nothing that outlasts its conversation. A `completion` has no tools at all.
         """
         run = replace(self._new_run(text, user, conversation), kind=kind)
+        if kind == "guest":
+            run = replace(run, user=guest_of(run.conversation))
         return _events(lambda watcher: self._open().inbox.add(run, watcher))
 
     def follow(self, run: Run) -> AsyncGenerator[Event, None]:

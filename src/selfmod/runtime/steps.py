@@ -23,6 +23,7 @@ from selfmod.runtime.recap import recap
 from selfmod.runtime.stage import RunStage
 from selfmod.runtime.tracing import span
 from selfmod.runtime.work import Work
+from selfmod.sandbox import WorkerLost, retry_if_lost
 
 REFLECTION_STEPS = 5
 
@@ -73,6 +74,8 @@ class Driver:
                 continue
             if step.finished:
                 if not self._goes_on():
+                    if not work.answer.strip():
+                        raise ModelError("The program finished with no answer.")
                     return
                 work.run = replace(work.run, steps=work.run.steps + 1, step_from=None)
             if work.run.kind == "reflection" and work.run.spent("model_calls") >= REFLECTION_STEPS:
@@ -128,7 +131,10 @@ class Driver:
 
     async def _step(self, source: str | None) -> Step:
         work = self._work
-        step = await (shipped_step(RunStage(work)) if source is None else self._edited_step(source))
+        if source is None:
+            step = await shipped_step(RunStage(work))
+        else:  # A step whose worker is lost is gone through again, as after a crash.
+            step = await retry_if_lost(lambda: self._edited_step(source))
         if not step.finished:  # The last stays open, so that after a crash it is gone through again.
             work.run = replace(work.run, steps=work.run.steps + 1, step_from=None)
         if step.answer is not None:
@@ -148,8 +154,12 @@ class Driver:
             work.interrupted_reply = None  # Only calls that another program left open are handed over.
         work.run = replace(work.run, step_from=work.conversation.seen if began is None else began)
         stage = RunStage(work, past)
-        async with work.kit.sandbox.worker(work.kit.program_scope(work.run.user, source)) as worker:
-            step = await sandboxed_step(worker, source, stage, stage.edition())
+        try:
+            async with work.kit.sandbox.worker(work.kit.program_scope(work.run.user, source)) as worker:
+                step = await sandboxed_step(worker, source, stage, stage.edition())
+        except WorkerLost:
+            work.recover()
+            raise
         self._pace.observe(step)
         return step
 
@@ -180,12 +190,7 @@ class Driver:
             work.journal(Note(f"{self._objective()}\nGo on."))
             self._pace = Pace(asked=work.run.model_calls > 0)
             return True
-        # A reply of nothing but markers has yet to see what came of them.
-        return (
-            not work.answer
-            and isinstance(work.conversation.messages[-1], Note)
-            and run.steps < work.run.model_calls
-        )
+        return False
 
     def _spend_continuation(self) -> None:
         work = self._work

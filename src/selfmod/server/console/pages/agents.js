@@ -1,5 +1,5 @@
 import { at, post, useData } from "../api.js";
-import { Badge, Confirm, Empty, Heading, Loaded, Problem, Stat, count, dollars, useAction, usePages } from "../parts/common.js";
+import { Badge, Confirm, Empty, Heading, Loaded, Problem, Stat, cost, count, dollars, useAction, usePages } from "../parts/common.js";
 import { html, link } from "../view.js";
 
 async function create({ name, model, instructions, execution_mode }) {
@@ -46,7 +46,7 @@ function Agent({ agent }) {
       <${Stat} label="Generation" value=${count(agent.generation)} />
       <${Stat} label="Tools" value=${count(agent.custom_tool_count)} />
       <${Stat} label="Runs today" value=${count(today.runs.used)} />
-      <${Stat} label="Spent today" value=${dollars(today.dollars.used)}>of ${dollars(today.dollars.limit)}<//>
+      <${Stat} label="Spent today" value=${cost(today.dollars.used, agent.cost_unknown)}>of ${dollars(today.dollars.limit)}<//>
     </div>
     ${pending > 0 && html`<a class="notice warn" href=${link(name, "approvals")}>${count(pending)} waiting for your approval →</a>`}
     <${Problem} error=${action.error} />

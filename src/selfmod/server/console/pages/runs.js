@@ -1,6 +1,6 @@
 import { at, post, useData } from "../api.js";
 import { Sources } from "../parts/change.js";
-import { Badge, Empty, Heading, Loaded, Problem, Stat, Table, Time, count, dollars, useAction, usePages, visible } from "../parts/common.js";
+import { Empty, Heading, Loaded, Problem, RunBadge, Stat, Table, Time, cost, count, dollars, tokens, useAction, usePages, visible } from "../parts/common.js";
 import { Steps } from "../parts/steps.js";
 import { html, link, useState } from "../view.js";
 
@@ -35,7 +35,7 @@ function Run({ agent, id }) {
   const pausing = found.data?.order === "pause" && ORDERS[run.status]?.includes("pause");
   const orders = pausing
     ? ORDERS.waiting
-    : (ORDERS[run?.status] ?? []).filter((order) => order !== "resume" || found.data.approval?.status !== "pending");
+    : (ORDERS[run?.status] ?? []).filter((order) => order !== "resume" || run.wait?.reason === "paused");
   return html`<${Heading} title=${`Run ${id.slice(0, 8)}`} back=${["Runs", link(agent, "runs")]}>
       ${orders.map((order) => html`<button class="capital" disabled=${action.busy}
         onClick=${() => action.run(() => post(at(agent, "runs", id, order)))}>${order}</button>`)}
@@ -45,13 +45,14 @@ function Run({ agent, id }) {
     ${pausing && html`<p class="notice" role="status">It will pause before its next step.</p>`}
     <${Loaded} from=${found}>${(transcript) => html`
       <p class="meta">
-        <${Badge} is=${run.status} /><span>${run.kind} for ${visible(run.user)}</span><${Time} value=${run.created_at} />
+        <${RunBadge} run=${run} /><span>${run.kind} for ${visible(run.user)}</span><${Time} value=${run.created_at} />
+        ${run.wait?.until && html`<span>next try <${Time} value=${run.wait.until} /></span>`}
         ${run.trigger && html`<span>from the trigger ${visible(run.trigger)}</span>`}
         ${run.parent && html`<a href=${link(agent, "runs", run.parent)}>The run that started it</a>`}
       </p>
       <div class="card figures">
         <${Stat} label="Steps" value=${count(run.steps)} /><${Stat} label="Tool calls" value=${count(run.tool_calls)} />
-        <${Stat} label="Tokens" value=${count(run.input_tokens + run.output_tokens)} /><${Stat} label="Cost" value=${dollars(run.dollars)} />
+        <${Stat} label="Tokens" value=${tokens(run.input_tokens + run.output_tokens, run.tokens_estimated)} /><${Stat} label="Cost" value=${cost(run.dollars, run.cost_unknown)} />
       </div>
       <${Sources} sources=${run.sources} />
       <div class="card stack tight">
@@ -72,8 +73,8 @@ function List({ agent }) {
               <a class="clip" href=${link(agent, "runs", run.id)}>${run.task.slice(0, 200)}</a>
               <div class="muted clip"><${Time} value=${run.created_at} /> · ${run.kind} for ${run.user}</div>
             </td>
-            <td><${Badge} is=${run.status} /></td><td class="figure wide">${count(run.steps)}</td>
-            <td class="figure wide">${count(run.input_tokens + run.output_tokens)}</td><td class="figure">${dollars(run.dollars)}</td>
+            <td><${RunBadge} run=${run} /></td><td class="figure wide">${count(run.steps)}</td>
+            <td class="figure wide">${tokens(run.input_tokens + run.output_tokens, run.tokens_estimated)}</td><td class="figure">${cost(run.dollars, run.cost_unknown)}</td>
           </tr>`)}<//>`
         : html`<${Empty} title="No runs yet">A message in the <a href=${link(agent, "chat")}>chat</a> or a trigger starts one.<//>`}
       ${pager(next)}`}<//>`;

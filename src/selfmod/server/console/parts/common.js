@@ -36,6 +36,9 @@ export function visible(text) {
 export const count = (value) => value.toLocaleString("en");
 export const plural = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
 export const dollars = (value) => `$${value.toFixed(value > 0 && value < 0.1 ? 4 : 2)}`;
+/** `unknown` means that the sum leaves out a model whose price is not known. */
+export const cost = (value, unknown) => (unknown && !value ? "unknown" : `${dollars(value)}${unknown ? " or more" : ""}`);
+export const tokens = (value, estimated) => `${estimated ? "about " : ""}${count(value)}`;
 
 const MOMENT = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 export const Time = ({ value }) => html`<time datetime=${value} title=${value}>${MOMENT.format(new Date(value))}</time>`;
@@ -147,3 +150,5 @@ export function Fold({ summary, kind = "", children }) {
     <summary>${summary}</summary>${open && html`<div class="stack">${children}</div>`}
   </details>`;
 }
+
+export const RunBadge = ({ run }) => html`<${Badge} is=${run.status}>${run.wait ? `waiting: ${run.wait.reason}` : run.status}<//>`;

@@ -2,10 +2,10 @@
 import { html, link } from "../view.js";
 import { Approval, Change } from "./change.js";
 import { Code, pretty } from "./code.js";
-import { Badge, Fold, Icon, count, dollars, visible } from "./common.js";
+import { Badge, Fold, Icon, cost, count, tokens, visible } from "./common.js";
 import { Markdown } from "./markdown.js";
 
-const ASIDES = { note: "Note from the host", summary: "Earlier messages were summarized", contact: "Outside contact", state: "State saved", aside: "Side question", reload: "Program reloaded" };
+const ASIDES = { note: "Note from the host", summary: "Earlier messages were summarized", contact: "Outside contact", state: "State saved", aside: "Side question", reload: "Program reloaded", withdrawal: "A refused task was left out" };
 
 function Arguments({ text }) {
   let values;
@@ -43,18 +43,18 @@ function Changed({ agent, change }) {
 /** With `detailed`, also what each step cost and what the host noted. */
 export function Steps({ agent, transcript: { run, journal, omitted, changes, approval }, detailed }) {
   const last = journal.findLast((entry) => entry.kind === "reply");
-  const answered = !detailed && run.status === "done" && run.answer;
+  const answered = !detailed && run.answer;
   function entry({ id, kind, body }, index) {
     if (kind === "use") return html`<${Call} call=${body} result=${body} />`;
     if (kind !== "reply") {
       return detailed && kind in ASIDES && html`<${Fold} summary=${ASIDES[kind]}><${Code} text=${body.text ?? JSON.stringify(body, null, 2)} /><//>`;
     }
     const resultOf = (call) => journal.slice(index).find((each) => each.kind === "result" && each.body.call_id === call.id)?.body;
-    const { input_tokens, output_tokens, dollars: cost } = body.usage;
+    const { input_tokens, output_tokens, dollars, estimated, unpriced } = body.usage;
     return html`
       ${detailed && html`<p class="meta step"><strong>${body.model || "Model"}</strong>
-        <span>${count(input_tokens)} tokens in, ${count(output_tokens)} out</span><span>${dollars(cost)}</span></p>`}
-      ${body.text && !(answered && id === last.id && !body.calls.length) && html`<${Markdown} text=${body.text} />`}
+        <span>${tokens(input_tokens, estimated)} tokens in, ${tokens(output_tokens, estimated)} out</span><span>${cost(dollars, unpriced)}</span></p>`}
+      ${body.text && !(answered && run.status === "done" && id === last.id && !body.calls.length) && html`<${Markdown} text=${body.text} />`}
       ${body.calls.map((call) => html`<${Call} call=${call} result=${resultOf(call)} status=${run.status} />`)}`;
   }
   const parts = [
@@ -70,5 +70,5 @@ export function Steps({ agent, transcript: { run, journal, omitted, changes, app
       .map(([, key, part]) => html`<div key=${key} class="stack tight">${part}</div>`)}
     ${asks && html`<${Approval} key=${approval.id} agent=${agent} approval=${approval} />`}
     ${answered && html`<${Markdown} text=${run.answer} />`}
-    ${run.error && approval?.status !== "pending" && html`<div class="notice prose ${run.status === "failed" ? "bad" : "warn"}">${visible(run.error)}</div>`}`;
+    ${run.error && run.wait?.reason !== "approval" && html`<div class="notice prose ${run.status === "failed" ? "bad" : "warn"}">${visible(run.error)}</div>`}`;
 }
