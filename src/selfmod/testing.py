@@ -108,6 +108,5 @@ class FakeClock(Clock):
         self._moved.set()
         self._moved = asyncio.Event()
 
-    async def sleep_until(self, time: datetime) -> None:
-        while self._now < time:
-            await self._moved.wait()
+    async def _pass(self, seconds: float) -> None:
+        await self._moved.wait()

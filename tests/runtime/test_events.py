@@ -88,7 +88,7 @@ async def test_a_refused_event_fails_at_once_and_alone(agent):
     async with hosted(SPECS["chat"], [FILTERED, "Fine."]) as (model, provider):
         process = await agent(model=model)
         assert [(await fire(process, text)).status for text in ("poison", "harmless")] == ["failed", "done"]
-    assert [b"poison" in seen.raw for seen in provider.seen] == [True, False]
+    assert [b"poison" in seen.raw for seen in provider.requests] == [True, False]
 
 
 @pytest.mark.parametrize("refusal", [FILTERED, Turn(stop="filter")])
@@ -103,7 +103,7 @@ async def test_a_refused_task_is_left_out_of_its_chat(agent, refusal):
         await process.stop()
         runs.append(await (await agent(model=model)).ask("And after a restart", conversation="c"))
     assert [run.status for run in runs] == ["done", "failed", "done", "done"]
-    for seen in provider.seen[-2:]:
+    for seen in provider.requests[-2:]:
         assert (b"poison" in seen.raw, b"I am Ada" in seen.raw, b"had called: look" in seen.raw) == (
             False,
             True,

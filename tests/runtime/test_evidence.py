@@ -133,3 +133,10 @@ async def test_bad_input_writes_nothing(agent, export, out):
         done = selfmod("evidence", target, "-a", "test")
         assert done.returncode == 1 and "Traceback" not in done.stderr
     assert everything(out) == "Mine"
+
+
+async def test_a_refusal_of_any_change_is_listed(agent, tmp_path):
+    process = await agent(call("add_trigger", trigger_type="cron", cron_expression="never"), "It failed.")
+    await process.ask("Set a schedule")
+    summary = write_evidence(process.kit.records, tmp_path / "out")
+    assert [each["name"] for each in summary["refusals"]] == ["add_trigger"]

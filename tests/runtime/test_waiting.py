@@ -32,7 +32,11 @@ def statuses(process, runs):
     "failure", [Fail(503), Fail(429, quota=True), Fail(401)], ids=["down", "quota", "key"]
 )
 async def test_events_outlast_an_outage_and_keep_their_order(agent, failure):
-    async with hosted(SPECS["chat"], [failure] * 1000, retries=0) as (model, provider):
+    answers = []
+    async with hosted(SPECS["chat"], lambda seen: answers.pop(0) if answers else failure, retries=0) as (
+        model,
+        _,
+    ):
         process = await agent(model=model, clock=(clock := FakeClock()), budget={"max_llm_turns_per_run": 3})
         runs = await queue(process, 3)
         for _ in range(8):
@@ -41,8 +45,7 @@ async def test_events_outlast_an_outage_and_keep_their_order(agent, failure):
         waiting = await finish(process, runs[0])
         assert statuses(process, runs) == ["waiting", "queued", "queued"]
         assert (waiting.wait.reason, clock.now() - waiting.wait.since) == ("outage", timedelta(minutes=32))
-        provider.script.clear()
-        provider.script.extend(["a", "b", "c"])
+        answers += ["a", "b", "c"]
         clock.advance(minutes=2)
         await until(lambda: statuses(process, runs) == ["done"] * 3)
         assert [process.run(run.id).answer for run in runs] == ["a", "b", "c"]

@@ -1,5 +1,6 @@
 import asyncio
 
+from selfmod.core.errors import Rejected
 from selfmod.testing import Reply, call, last_text
 from tests.support.agents import ADD, create, entry, finish, until
 from tests.support.served import HOOK, SECRET, frames
@@ -171,3 +172,14 @@ async def test_values_are_counted_and_the_commas_in_a_text_are_not(serve):
     await api.post("/suspend")
     assert (await api.post("/events", json={"payload": '1,"2",[3\n' * 150_000})).status_code == 202
     assert (await api.post("/events", json={"payload": [0] * 200_001})).status_code == 413
+
+
+async def test_set_aside_events_are_retried_together_and_old_runs_pruned(serve):
+    api = await serve(Rejected("No."), Rejected("No."), otherwise="Done.")
+    ids = [(await api.post("/events", json={"payload": text})).json()["id"] for text in "ab"]
+    await until(lambda: len(api.process.set_aside()) == 2)
+    assert (await api.post("/prune", json={"days": 0})).json() == {"removed": 0}
+    assert (await api.post("/set-aside/retry")).json() == ids
+    await until(lambda: api.process.run(ids[1]).status == "done")
+    assert (await api.post("/prune", json={"days": -1})).status_code == 400
+    assert (await api.post("/prune", json={"days": 0})).json() == {"removed": 2}

@@ -224,3 +224,10 @@ async def test_the_owner_edits_entries_on_the_command_line(agent):
     assert selfmod("prompts", "remove", "Tone", "--user", "first").returncode == 0
     assert json.loads(selfmod("prompts", "--json").stdout) == []
     assert [each.author for each in process.log()] == ["agent", "owner", "owner"]
+
+
+async def test_the_rate_limit_does_not_undo_the_owners_approvals(agent):
+    process = await agent(approval="always", open_mode={"self_prompt_rate_limit": 2})
+    for label in "abc":
+        await entry(process, "add", label, "Be brief.")
+    assert [(await process.approve(each.id)).status for each in process.pending()] == ["approved"] * 3

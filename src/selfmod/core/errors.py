@@ -1,11 +1,9 @@
 """The errors that selfmod raises. Each says what happened, to what, and what to do next."""
 
-from typing import TYPE_CHECKING
+from datetime import datetime
 
-if TYPE_CHECKING:
-    from datetime import datetime
-
-    from selfmod.core.runs import WaitReason
+from selfmod.core.messages import Usage
+from selfmod.core.runs import WaitReason
 
 
 class SelfmodError(Exception):
@@ -40,8 +38,8 @@ class Waiting(SelfmodError):
         text: str,
         approval: str | None = None,
         *,
-        reason: "WaitReason" = "approval",
-        until: "datetime | None" = None,
+        reason: WaitReason = "approval",
+        until: datetime | None = None,
     ) -> None:
         super().__init__(text)
         self.approval, self.reason, self.until = approval, reason, until
@@ -60,7 +58,9 @@ class SandboxError(SelfmodError):
 
 
 class ModelError(SelfmodError):
-    """The model gave no reply, after whatever retries were worth making."""
+    """The model gave no reply, after whatever retries were worth making. `usage` is what those cost."""
+
+    usage = Usage()
 
 
 class Outage(ModelError):

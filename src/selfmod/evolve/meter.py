@@ -8,7 +8,7 @@ from selfmod.core.events import Emit
 from selfmod.core.messages import Reply, Request, Usage
 from selfmod.core.model import Model
 from selfmod.models import open_model, require_spec
-from selfmod.models.usage import usage_of, with_usage
+from selfmod.models.usage import with_usage
 
 
 @dataclass
@@ -79,7 +79,7 @@ class _Metered:
         try:
             reply = with_usage(await self._model.reply(request, emit), request)
         except ModelError as error:
-            self._meter.add(usage_of(error))
+            self._meter.add(error.usage)
             raise
         self._meter.add(reply.usage)
         return reply

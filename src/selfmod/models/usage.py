@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from selfmod.core.errors import ModelError
-from selfmod.core.messages import Reply, Request, Usage
+from selfmod.core.messages import Reply, Request
 from selfmod.core.sizes import tokens_in, with_estimates
 
 
@@ -13,8 +12,3 @@ def with_usage(reply: Reply, request: Request) -> Reply:
         return reply
     written = tokens_in(reply) if reply.text or reply.calls else 0
     return replace(reply, usage=with_estimates(reply.usage, request, written))
-
-
-def usage_of(error: ModelError) -> Usage:
-    """What the attempts cost that ended in `error`."""
-    return getattr(error, "usage", Usage())

@@ -9,8 +9,8 @@ from selfmod.core.entries import Use
 from selfmod.core.errors import Stop, Waiting
 from selfmod.core.events import ToolCalled, ToolReturned
 from selfmod.core.messages import Reply, ToolCall, ToolResult
+from selfmod.core.sizes import chars_within, tokens_of
 from selfmod.core.text import clip
-from selfmod.runtime.sizes import chars_within, tokens_of
 from selfmod.runtime.tracing import failed, span
 from selfmod.runtime.work import Work
 from selfmod.toolbox import Caller

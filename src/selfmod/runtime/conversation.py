@@ -7,8 +7,8 @@ from dataclasses import replace
 from selfmod.core.entries import Contact, Entry, State, Summary, Use, Withdrawal
 from selfmod.core.messages import Message, Note, Reply, ToolCall, ToolResult, UserMessage
 from selfmod.core.names import META_TOOLS
+from selfmod.core.sizes import tokens_in
 from selfmod.core.text import well_formed
-from selfmod.runtime.sizes import tokens_in
 from selfmod.store.journal import Journal
 
 MAX_SOURCES = 50

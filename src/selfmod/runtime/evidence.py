@@ -18,9 +18,7 @@ from selfmod.programs.source import PROGRAM, shipped
 from selfmod.runtime.writing import write_folder
 from selfmod.store import Records
 from selfmod.store.journal import KINDS
-from selfmod.toolbox.toolbox import _META
-
-CHANGING_TOOLS = frozenset(tool.spec.name for tool in _META if tool.changes)
+from selfmod.toolbox.toolbox import CHANGING_TOOLS
 
 _MESSAGES = ("user", "note", "reply", "result")
 _COSTS = ("model_calls", "tool_calls", "irreversible_calls", "input_tokens", "output_tokens", "dollars")

@@ -12,7 +12,7 @@ from selfmod.core.events import Emit, Progress, Text, ignore
 from selfmod.core.messages import Note, Reply, Request, Usage
 from selfmod.core.sizes import tokens_of, tokens_sent
 from selfmod.core.text import well_formed
-from selfmod.models.usage import usage_of, with_usage
+from selfmod.models.usage import with_usage
 from selfmod.runtime.compaction import summarize
 from selfmod.runtime.endings import Unfinished, whole_reply
 from selfmod.runtime.redaction import redacted_reply
@@ -106,7 +106,7 @@ async def _request(work: Work, request: Request, model: str, emit: Emit) -> Repl
         try:
             reply = with_usage(await work.model(model).reply(request, emit), request)
         except ModelError as error:
-            await _spend(work, usage_of(error))
+            await _spend(work, error.usage)
             if isinstance(error, Outage):  # A long one must not use up the run's turns.
                 work.run = work.kit.budget.refund(work.run, "model_calls")
             raise

@@ -13,9 +13,9 @@ from selfmod.core.messages import Reply, ToolResult, ToolSpec, UserMessage
 from selfmod.core.model import Model
 from selfmod.core.names import tool_at
 from selfmod.core.runs import CANCELLED, Run, Status, Wait, WaitReason
+from selfmod.core.sizes import chars_within, tokens_of
 from selfmod.core.text import clip, well_formed
 from selfmod.runtime.conversation import Conversation
-from selfmod.runtime.sizes import chars_within, tokens_of
 from selfmod.runtime.sparks import report_of, spark_of
 from selfmod.toolbox import Toolbox
 

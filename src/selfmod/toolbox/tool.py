@@ -141,7 +141,7 @@ Handler: TypeAlias = Callable[[Caller, dict[str, Json]], Awaitable[str]]
 
 @dataclass(frozen=True)
 class Tool:
-    """A tool that `changes` the agent runs alone and in its place, so later calls of that reply see the change.
+    """A meta-tool. It `changes` the agent if it submits a patch.
 
     Sparks, reflections, guests and completions get only the tools that are `also_for` them.
     """

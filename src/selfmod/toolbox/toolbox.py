@@ -49,6 +49,7 @@ _META = (
     wiring.send_message,
     wiring.check_mission,
 )
+CHANGING_TOOLS = frozenset(tool.spec.name for tool in _META if tool.changes)
 # These always work, and are offered only with a large library.
 _SEARCHING = {tool.spec.name: tool for tool in (find_tools, call_tool)}
 # These get no tool but the meta-tools that suit them.

@@ -23,11 +23,12 @@ each_format = pytest.mark.parametrize("spec", [*SPECS.values(), "vllm:qwen3"], i
 async def hosted(spec, script=(), *, window=None, key=KEY, env=None, **patience):
     """Yields a model and its provider. `env` overrides variables, and None there unsets one.
 
-    The environment holds nothing else, so no real key or address can reach the model.
+    The environment holds nothing else but selfmod's own, so no real key or address can reach the model.
     """
     with Provider(script, window, key) as provider:
         overrides = env(provider) if callable(env) else env or {}
         variables = {name: value for name, value in (provider.env | overrides).items() if value is not None}
+        variables |= {name: value for name, value in os.environ.items() if name.startswith("SELFMOD_")}
         with mock.patch.dict(os.environ, variables, clear=True):
             model = HostedModel(spec, replace(HASTY, **patience))
             try:

@@ -40,7 +40,7 @@ class HostedModel:
         try:
             reply = await self._retried(partial(self._attempt, client, request, emit, bills.append), emit)
         except ModelError as error:
-            vars(error)["usage"] = sum(bills, Usage())
+            error.usage = sum(bills, Usage())
             raise
         return replace(reply, usage=sum(bills, Usage()))
 

@@ -13,6 +13,9 @@ def upgrade() -> None:
     _waits()
     _growth()
     _schedules()
+    op.execute(
+        "DELETE FROM marks WHERE name LIKE 'user % chat %'"
+    )  # Digests of histories, now kept in another way.
     for flag in ("refused", "tokens_estimated", "cost_unknown"):
         op.add_column("runs", sa.Column(flag, sa.Boolean(), nullable=False, server_default=sa.false()))
     op.execute(
