@@ -17,10 +17,10 @@ AS_A_USER = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid(
 @pytest.mark.parametrize(
     ("state", "command"),
     [
-        ("missing", "run Hi"),
         ("closed", "run Hi"),
         ("open elsewhere", "run Hi"),
-        ("open elsewhere", "serve --port 0"),
+        ("open elsewhere", "mcp"),
+        ("missing", "serve --port 0"),
     ],
 )
 def test_a_read_only_home_gives_a_plain_error(home, state, command):
@@ -31,7 +31,12 @@ def test_a_read_only_home_gives_a_plain_error(home, state, command):
     try:
         env = os.environ | {"SELFMOD_HOME": str(home / "new" if state == "missing" else home)}
         done = subprocess.run(
-            [*AS_A_USER, *COMMAND, *command.split()], env=env, capture_output=True, text=True, timeout=60
+            [*AS_A_USER, *COMMAND, *command.split()],
+            env=env,
+            input="",
+            capture_output=True,
+            text=True,
+            timeout=60,
         )
     finally:
         home.chmod(0o700)

@@ -72,11 +72,20 @@ def main() -> None:
         sys.stdin.reconfigure(encoding="utf-8-sig", errors="replace")
     try:
         app(prog_name="selfmod")
-    except SelfmodError as error:
-        warn(str(error))
-        sys.exit(1)
-    except OSError as error:
-        if error.filename is None:
+    except Exception as error:
+        if (text := _in_plain_words(error)) is None:
             raise
-        warn(f"Cannot use {error.filename}: {error.strerror}. Check the path, its permissions and the disk.")
+        warn(text)
         sys.exit(1)
+
+
+def _in_plain_words(error: Exception) -> str | None:
+    """None for a bug, whose traceback is wanted."""
+    match error:
+        case ExceptionGroup(exceptions=[only]):  # A task group wraps what is raised within it.
+            return _in_plain_words(only)
+        case SelfmodError():
+            return str(error)
+        case OSError(filename=path) if path is not None:
+            return f"Cannot use {path}: {error.strerror}. Check the path, its permissions and the disk."
+    return None

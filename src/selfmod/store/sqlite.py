@@ -5,8 +5,7 @@ import secrets
 import sqlite3
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
 
@@ -112,12 +111,11 @@ class Sqlite(Database):
         with self.read() as connection:
             raw, deadline = _raw(connection), time.monotonic() + seconds
             if due := _pragma(raw, "user_version"):
-                with _waiting(raw, seconds / 10):
-                    while _pragma(raw, "wal_checkpoint(TRUNCATE)"):
-                        if time.monotonic() >= deadline:
-                            self._scrub_put_off = True
-                            return False
-                        time.sleep(0.001)
+                while _at_once(raw, "PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+                    if time.monotonic() >= deadline:
+                        self._scrub_put_off = True
+                        return False
+                    time.sleep(0.001)
         self._scrub_put_off = False
         if due:
             with suppress(StoreError), self.write(flush=False, wait=0) as connection:
@@ -148,8 +146,7 @@ class Sqlite(Database):
         began = time.monotonic()
         while True:
             try:
-                with _waiting(raw, 0):
-                    raw.execute("BEGIN IMMEDIATE")
+                _at_once(raw, "BEGIN IMMEDIATE")
             except sqlite3.OperationalError as error:
                 if not _is_busy(error):
                     raise
@@ -190,14 +187,13 @@ def _pragma(raw: sqlite3.Connection, name: str) -> int:
     return int(raw.execute(f"PRAGMA {name}").fetchall()[0][0])
 
 
-@contextmanager
-def _waiting(raw: sqlite3.Connection, seconds: float) -> Iterator[None]:
-    """Within it, a statement waits that long for a lock."""
-    _pragma(raw, f"busy_timeout = {seconds * 1000:.0f}")
+def _at_once(raw: sqlite3.Connection, statement: str) -> list[tuple[int, ...]]:
+    """Run it without waiting for any lock."""
+    raw.execute("PRAGMA busy_timeout = 0")
     try:
-        yield
+        return raw.execute(statement).fetchall()
     finally:
-        _pragma(raw, f"busy_timeout = {READ_SECONDS * 1000}")
+        raw.execute(f"PRAGMA busy_timeout = {READ_SECONDS * 1000}")
 
 
 def _code(error: BaseException) -> int:
