@@ -1,6 +1,7 @@
 """What the gate and the toolbox of one agent work with: its configuration, made ready for use."""
 
 import tempfile
+import time
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import replace
@@ -34,6 +35,7 @@ from selfmod.gate.owned import OwnerTools
 from selfmod.models import DEFAULT_MODEL
 from selfmod.sandbox import Sandbox, Scope, Worker
 from selfmod.store import Store
+from selfmod.store.watched_files import WatchedFiles
 
 CHECK_SECONDS = 10
 
@@ -53,6 +55,8 @@ class Kit:
     ) -> None:
         self.config = config
         self.records = store.records(name)
+        self.watched_files = WatchedFiles(store.database, name)
+        self.started = time.time()  # By the clock that files go by.
         self.sandbox = sandbox
         self.clock = clock
         self.parent, self.home = parent, store.home

@@ -1,14 +1,19 @@
-"""Fires a `file_watch` trigger."""
+"""Fires a `file_watch` trigger, for each way in which its folder differs from what the store says it has seen."""
 
+import asyncio
+import os
+import secrets
+import time
 from collections.abc import Awaitable, Callable
-from contextlib import aclosing
-from fnmatch import fnmatch
+from contextlib import aclosing, suppress
 from pathlib import Path
 
+from selfmod.core.cases import digest
+from selfmod.core.errors import TooLarge
 from selfmod.core.messages import Json
-from selfmod.core.paths import user_path
+from selfmod.core.text import well_formed
 from selfmod.gate import Kit
-from selfmod.gate.wires import watched_folder
+from selfmod.gate.watches import MAX_WATCHED_FILES, Watch, watches_of
 from selfmod.runtime.folders import changes_in
 from selfmod.runtime.triggers import Trigger
 
@@ -19,24 +24,109 @@ Fire = Callable[[Json, str | None], Awaitable[None]]
 
 
 async def watch(kit: Kit, trigger: Trigger, fire: Fire) -> None:
-    config = trigger.config
-    given = (kit.base / user_path(config.watch_path or "")).resolve()
-    folder = watched_folder(kit, config) if trigger.author == "agent" else given
-    async with aclosing(changes_in(folder, config.watch_debounce_seconds)) as batches:
-        async for changes in batches:
-            files = [
-                {"event": event, "path": str(path)}
-                for event, path in changes
-                if event in config.watch_events
-                and _concerns(path, folder, config.watch_patterns)
-                and not path.is_relative_to(kit.home)
-            ]
-            for start in range(0, len(files), MAX_FILES):
-                await fire({"changes": files[start : start + MAX_FILES]}, None)
+    watches = watches_of(kit)
+    if trigger.id not in watches:  # It was rolled back a moment ago.
+        return
+    mine = watches[trigger.id]
+    watcher = _Watcher(kit, mine, trigger, fire)
+    await kit.records.writable()
+    with kit.watched_files.write() as rows:
+        rows.keep_only(watches)
+    await watcher.hand_over()
+    await watcher.look()
+    listening = False
+    async with aclosing(changes_in(mine.folder, mine.config.watch_debounce_seconds)) as batches:
+        async for paths in batches:
+            # The first batch shows that the kernel is listening. What came before that is in none.
+            await watcher.look(paths if listening else None)
+            listening = True
 
 
-def _concerns(path: Path, folder: Path, patterns: tuple[str, ...]) -> bool:
-    inside = path.is_relative_to(folder) and path.resolve().is_relative_to(folder)
-    return inside and any(
-        fnmatch(path.name, each) or fnmatch(str(path.relative_to(folder)), each) for each in patterns
-    )
+class _Watcher:
+    def __init__(self, kit: Kit, watch: Watch, trigger: Trigger, fire: Fire) -> None:
+        self._kit, self._watch, self._fire = kit, watch, fire
+        self._store, self._user = kit.watched_files, watch.config.user
+        self._name = digest(str(watch.folder), watch.config.watch_patterns, str(trigger.since))
+        # With nothing stored to compare, a file is news if it came after this.
+        self._since = max(kit.started, trigger.since.timestamp() if trigger.since else 0)
+        self._folders: set[str] = set()
+        self._claimed: set[str] = set()
+
+    async def look(self, paths: set[str] | None = None) -> None:
+        """Report what has changed among `paths`, or else in the whole folder."""
+        if paths is not None and not paths and not self._claimed:
+            return
+        with self._store.read() as rows:
+            known = rows.baseline(self._watch.id) == self._name
+        if paths is None or not known or any(path in self._folders or os.path.isdir(path) for path in paths):  # noqa: PTH112
+            paths = await self._differences()
+        suspects, self._claimed = sorted(filter(self._watch.concerns, paths | self._claimed)), set()
+        for start in range(0, len(suspects), MAX_FILES):
+            await self._kit.records.writable()
+            self._record(suspects[start : start + MAX_FILES])
+            await self.hand_over()
+            await asyncio.sleep(0)
+        self._since = time.time()
+
+    async def hand_over(self) -> None:
+        with self._store.read() as rows:
+            events = rows.events(self._watch.id)
+        for event, payload in events.items():
+            await self._fire(payload, event)
+            await self._kit.records.writable()
+            with self._store.write() as rows:
+                rows.set_event(self._watch.id, self._user, event, None)
+
+    def _record(self, paths: list[str]) -> None:
+        """The stamps and their event are stored together, so a crash can neither lose nor repeat it."""
+        watch, changes = self._watch, []
+        with self._store.write() as rows:
+            for path in paths:
+                if rows.claimed(path, time.time()):
+                    self._claimed.add(path)
+                elif (new := watch.stamp(path)) != (old := rows.stamp(watch.id, path)):
+                    rows.set_stamps(watch.id, self._user, {path: new})
+                    event = "deleted" if new is None else "created" if old is None else "modified"
+                    if event in watch.config.watch_events:
+                        changes.append({"event": event, "path": well_formed(path)})
+            if changes:
+                rows.set_event(watch.id, self._user, secrets.token_hex(12), {"changes": changes})
+
+    async def _differences(self) -> set[str]:
+        watch = self._watch
+        found, recent = await asyncio.to_thread(self._scan)
+        await self._kit.records.writable()
+        with self._store.write() as rows:
+            seen = rows.stamps(watch.id)
+            if rows.baseline(watch.id) != self._name:
+                seen = {
+                    path: stamp
+                    for path, stamp in found.items()
+                    if path not in recent or seen.get(path) == stamp
+                }
+                rows.set_baseline(watch.id, self._user, self._name, seen)
+        return {path for path, _ in seen.items() ^ found.items()}
+
+    def _scan(self) -> tuple[dict[str, str], set[str]]:
+        """Each file's stamp, and which of the files are recent."""
+        watch, found, recent, folders = self._watch, {}, set(), set()
+        for folder, _, names in os.walk(watch.folder, onerror=self._unreadable):
+            folders.add(folder)
+            for path in filter(watch.concerns, (str(Path(folder, name)) for name in names)):
+                if stamp := watch.stamp(path):
+                    found[path] = stamp
+                    with suppress(OSError):
+                        if os.lstat(path).st_ctime > self._since:
+                            recent.add(path)
+                if len(found) > MAX_WATCHED_FILES:
+                    raise TooLarge(
+                        f"{watch.folder} holds more than {MAX_WATCHED_FILES:,} files that match. "
+                        "Move some away, and the watch will go on from where it was."
+                    )
+        self._folders = folders
+        return found, recent
+
+    def _unreadable(self, error: OSError) -> None:
+        """A watched folder that is gone is waited for. Its files are not taken for deleted."""
+        if error.filename == str(self._watch.folder):
+            raise error

@@ -6,12 +6,15 @@ from collections.abc import AsyncGenerator
 from contextlib import suppress
 from pathlib import Path
 
-Changes = list[tuple[str, Path]]
+Changes = set[str]
 
 
 async def changes_in(folder: Path, quiet: float) -> AsyncGenerator[Changes, None]:
-    """A batch whenever the folder has been still for `quiet` seconds. Raises `OSError` if it goes away."""
-    from watchfiles import watch
+    """The paths that were touched, whenever the folder has been still for `quiet` seconds.
+
+    While nothing happens, an empty batch comes now and then. Raises `OSError` if the folder goes away.
+    """
+    from watchfiles import Change, watch
 
     loop, stop = asyncio.get_running_loop(), threading.Event()
     batches: asyncio.Queue[Changes | Exception] = asyncio.Queue()
@@ -34,13 +37,9 @@ async def changes_in(folder: Path, quiet: float) -> AsyncGenerator[Changes, None
         )
         try:
             for changes in changed:
-                found = [
-                    (change.name.replace("added", "created"), Path(path)) for change, path in sorted(changes)
-                ]
-                if found:
-                    send(found)
-                if ("deleted", folder) in found or folder.stat().st_ino != identity:
+                if (Change.deleted, str(folder)) in changes or folder.stat().st_ino != identity:
                     raise FileNotFoundError(f"{folder} was removed or replaced.")
+                send({path for _, path in changes})
         except Exception as error:
             send(error)
 

@@ -1,5 +1,6 @@
 """Run agent code in worker processes that the kernel confines."""
 
+from selfmod.sandbox.guest.wire import WRITING
 from selfmod.sandbox.jobs import Code, ExampleFailure, Fault, HostCall, Outcome, Scope
 from selfmod.sandbox.losses import WorkerLost, retry_if_lost
 from selfmod.sandbox.sandbox import Sandbox
@@ -7,6 +8,7 @@ from selfmod.sandbox.selfcheck import Report
 from selfmod.sandbox.worker import Worker
 
 __all__ = [
+    "WRITING",
     "Code",
     "ExampleFailure",
     "Fault",

@@ -13,6 +13,7 @@ class Scope:
 
     `read` and `write` are real, absolute folders; `packages` are folders to import from. `purpose` keeps
     apart code that should not see each other's state. A `patient` job spends its time waiting for the host.
+    Before a call changes files in a `watched` folder, it sends the host a `writing` request with their paths.
     """
 
     agent: str
@@ -26,6 +27,7 @@ class Scope:
     output_bytes: int = 1_000_000
     purpose: str = ""
     patient: bool = False
+    watched: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from selfmod.core.errors import Refusal, SandboxError
 from selfmod.core.examples import Example
 from selfmod.core.messages import Json
 from selfmod.sandbox import untrusted
-from selfmod.sandbox.guest.wire import MAX_REPLY_BYTES, MAX_REQUESTS
+from selfmod.sandbox.guest.wire import MAX_ANNOUNCEMENTS, MAX_REPLY_BYTES, MAX_REQUESTS, WRITING
 from selfmod.sandbox.jobs import Code, ExampleFailure, HostCall, Outcome, Scope
 from selfmod.sandbox.losses import WorkerLost
 from selfmod.sandbox.pool import Pool
@@ -117,6 +117,7 @@ class _Job:
     host: HostCall | None
     seconds: float
     requests: int = 0
+    announcements: int = 0
     ended: bool = False
 
     def has_loaded(self, code: Code) -> bool:
@@ -138,7 +139,12 @@ class _Job:
             name: None if process.sources.get(name) == text else text for name, text in code.sources.items()
         }
         process.jobs += 1
-        fields |= {"kind": kind, "job": process.jobs, "output_bytes": scope.output_bytes}
+        fields |= {
+            "kind": kind,
+            "job": process.jobs,
+            "output_bytes": scope.output_bytes,
+            "watched": scope.watched,
+        }
         fields |= {"name": code.name, "entry": code.entry, "sources": sources, "counted": dict(code.counted)}
         try:
             body = json.dumps(fields).encode()
@@ -179,7 +185,10 @@ class _Job:
                 body = json.dumps({"refused": str(refusal)}).encode()
 
     async def _serve(self, name: str, payload: Json) -> bytes:
-        self.requests += 1
+        if name == WRITING and self.process.scope.watched and self.announcements < MAX_ANNOUNCEMENTS:
+            self.announcements += 1
+        else:
+            self.requests += 1
         if self.requests > 2 * MAX_REQUESTS:
             raise Fatal("output", f"The code kept making requests of the host beyond its {MAX_REQUESTS:,}.")
         if self.requests > MAX_REQUESTS:

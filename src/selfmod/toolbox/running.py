@@ -5,6 +5,7 @@ import json
 import time
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from selfmod.authority.outside import Outside
 from selfmod.core.approvals import Approval
@@ -19,8 +20,9 @@ from selfmod.core.tree import diff
 from selfmod.gate import Kit, probation
 from selfmod.gate.catalog import Bundle
 from selfmod.gate.checks import Examination, fingerprint
-from selfmod.sandbox import Outcome, Scope, WorkerLost, retry_if_lost
+from selfmod.sandbox import WRITING, Outcome, Scope, WorkerLost, retry_if_lost
 from selfmod.toolbox.drafts import remove_drafts
+from selfmod.toolbox.own_writes import OwnWrites
 from selfmod.toolbox.tool import Caller, Failure
 
 MAX_RECORDED_SECONDS = 2
@@ -46,8 +48,10 @@ async def run_tool(caller: Caller, bundle: Bundle, arguments: dict[str, Json]) -
                 kit.seclusion.block(caller.conversation, name)
             caller.contact(f"call {name}", None)
         began = time.monotonic()
-        outcome = await function.call(arguments)
-        seconds = time.monotonic() - began
+        async with OwnWrites(kit, caller.user, may_write=not function.pure) as writes:
+            await writes.claim_named(arguments.values(), Path())
+            outcome = await function.call(arguments)
+            seconds = time.monotonic() - began
         await kit.records.writable()
         count(name, bundle.version, bool(outcome.fault), seconds, kit.clock.now())
         return _shown(name, outcome)
@@ -113,12 +117,24 @@ async def _attempt(
     code = replace(
         bundle.code, counted={name: read_tool(name, bundle.code.sources[name]).entry for name in imported}
     )
+    writes = OwnWrites(kit, scope.user, may_write=bool(scope.write or outside.programs or not scope.confined))
 
     async def serve(kind: str, payload: Json) -> Json:
+        match payload:
+            case list(paths) if kind == WRITING:
+                return await writes.claim(paths)
+            case {"argv": list(argv)} if outside.programs:
+                cwd = payload.get("cwd")
+                await writes.claim_named(
+                    argv, Path(outside.folder or "/", cwd if isinstance(cwd, str) else "")
+                )
         await kit.records.writable()  # The intent is journaled first.
         return await outside(kind, payload)
 
-    async with kit.sandbox.worker(scope) as worker:
+    async with (
+        writes,
+        kit.sandbox.worker(replace(scope, watched=writes.folders) if writes.folders else scope) as worker,
+    ):
         began, outcome = time.monotonic(), None
         try:
             outcome = await worker.call(code, arguments, serve)

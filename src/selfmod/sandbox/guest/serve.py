@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
-from . import convert, examples, host, steps, tally
+from . import convert, examples, host, steps, tally, writes
 from .modules import tools
 from .tracebacks import describe
 
@@ -114,7 +114,9 @@ def forever() -> NoReturn:
             output = _open_output()
         sys.stdin, sys.stdout, sys.stderr = _NoInput(), output, output
         host.turn.release()
+        writes.watch(job["watched"])
         answer = JOBS[job["kind"]](job)
+        writes.watch([])
         host.turn.acquire()
         answer["job"] = job["job"]
         answer["spent"] = answer.get("spent") or _thread._count() > 0

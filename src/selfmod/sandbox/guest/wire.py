@@ -20,6 +20,9 @@ MAX_REPLY_BYTES = 32_000_000
 MAX_REQUESTS = 1_000
 MAX_ERROR_CHARS = 4_000
 
+WRITING = "writing"  # the request that announces a write, which has an allowance of its own
+MAX_ANNOUNCEMENTS = 100_000
+
 
 def frame(body: bytes) -> bytes:
     return HEADER.pack(MARK, len(body)) + body
