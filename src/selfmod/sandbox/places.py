@@ -22,16 +22,20 @@ class Places:
     @asynccontextmanager
     async def take(self, agent: str, user: str) -> AsyncIterator[None]:
         holder, given = (agent, user), asyncio.get_running_loop().create_future()
-        self._waiting.setdefault(holder, deque()).append(given)
-        self._hand_out()
+        if self._has_room(holder):  # Then nobody who waits has room, or they would have been let in.
+            self._give(holder, given)
+        else:
+            self._waiting.setdefault(holder, deque()).append(given)
         try:
             await given
             yield
         finally:
             given.cancel()  # This does nothing once the place is given.
             if not given.cancelled():
-                self._users -= Counter([holder])
-                self._agents -= Counter([agent])
+                self._agents[agent] -= 1
+                self._users[holder] -= 1
+                if not self._users[holder]:
+                    del self._users[holder]
                 self._hand_out()
 
     def _hand_out(self) -> None:
@@ -42,9 +46,12 @@ class Places:
             if queue:
                 self._waiting[holder] = queue  # Now last among those who hold as many.
             if not given.cancelled():
-                self._users[holder] += 1
-                self._agents[holder[0]] += 1
-                given.set_result(None)
+                self._give(holder, given)
+
+    def _give(self, holder: tuple[str, str], given: asyncio.Future[None]) -> None:
+        self._users[holder] += 1
+        self._agents[holder[0]] += 1
+        given.set_result(None)
 
     def _has_room(self, holder: tuple[str, str]) -> bool:
         taken, size = self._agents.total(), self._size
