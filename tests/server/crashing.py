@@ -119,7 +119,9 @@ def crash(folder: Path, kills: int, seed: int = 0) -> dict[str, int]:
                     killed["kills of the server"] += 1
                     sender.join()
                 with Store(home) as store:
-                    interrupted += store.records("a").runs.count_by_status().get("running", 0)
+                    interrupted += sum(
+                        run.status == "running" for run in store.records("a").runs.unfinished()
+                    )
             with Served(manifest, **options) as served:
                 load.send(served)
                 wait_for(lambda: not served.client.get("/api/agents/a").json()["unfinished_count"], 600)
@@ -153,9 +155,8 @@ def _audit(home: Path, load: Load, site: Site) -> dict[str, int]:
     with Store(home) as store:
         store.database.verify()
         records = store.records("a")
-        assert records.runs.count_by_status() == {"done": len(load.acknowledged)}, (
-            records.runs.count_by_status()
-        )
+        statuses = Counter(run.status for run in records.runs.newest(2 * len(load.acknowledged)))
+        assert statuses == {"done": len(load.acknowledged)}, statuses
         for number, run in load.acknowledged.items():
             results = [
                 entry.body for entry in records.journal.of_run(run) if isinstance(entry.body, ToolResult)
