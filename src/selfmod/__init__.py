@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from selfmod.core.errors import StoreError as StoreError
     from selfmod.core.pure import pure as pure
     from selfmod.core.runs import Run as Run
+    from selfmod.core.runs import Wait as Wait
     from selfmod.core.tree import Generation as Generation
     from selfmod.core.trigger import TriggerEvent as TriggerEvent
     from selfmod.runtime.process import AgentProcess as AgentProcess
@@ -46,7 +47,7 @@ else:
         "core.approvals": ["Approval"],
         "core.erasure": ["Erasure", "Remains"],
         "core.pure": ["pure"],
-        "core.runs": ["Run"],
+        "core.runs": ["Run", "Wait"],
         "core.tree": ["Generation"],
         "core.trigger": ["TriggerEvent"],
         "runtime.process": ["AgentProcess"],

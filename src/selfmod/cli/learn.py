@@ -1,7 +1,7 @@
 """The commands for what an agent learns from its users."""
 
 from dataclasses import asdict
-from typing import Annotated, cast
+from typing import Annotated
 
 import typer
 
@@ -9,7 +9,7 @@ from selfmod.cli.decide import report
 from selfmod.cli.options import Agent, AsJson, ModelSpec, User, text_or_stdin
 from selfmod.cli.target import options_of, process_for, process_to_undo, using
 from selfmod.cli.terminal import local_time, note, say, say_facts, say_json, say_table, warn
-from selfmod.core.erasure import Erasure, Remains
+from selfmod.core.erasure import Remains
 from selfmod.core.memory import Memory
 from selfmod.core.names import DEFAULT_USER
 from selfmod.core.runs import Run
@@ -136,7 +136,7 @@ def erase(
             abort=True,
             err=True,
         )
-    erasure = cast(Erasure, using(process, lambda: process.erase_user(user)))
+    erasure = using(process, lambda: process.erase_user(user))
     report(erasure, as_json)
     _tell_of(erasure.remains)
 

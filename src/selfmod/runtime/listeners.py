@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from functools import partial
+from typing import NamedTuple
 
 from selfmod.core.cases import digest
 from selfmod.core.cron import fires
@@ -20,6 +21,13 @@ SET_BACK = timedelta(minutes=5)  # A smaller step back is waited out, so that no
 RETRY_SECONDS = 5
 
 log = logging.getLogger("selfmod")
+
+
+class Cursor(NamedTuple):
+    """The time up to which a schedule has fired, and how often that has changed."""
+
+    until: datetime
+    moves: int
 
 
 class Listeners:
@@ -62,21 +70,25 @@ class Listeners:
                 told = str(error)
                 await asyncio.sleep(RETRY_SECONDS)
 
-    def _cursor(self, trigger: Trigger) -> datetime:
-        """The time up to which it has fired. It starts afresh when its line changes or the clock is set far back."""
-        marks, now, name = self._kit.records.marks, self._kit.clock.now(), f"cron {trigger.id}"
-        stored = marks.get(name)
-        if not stored or stored["line"] not in (_line(trigger), None):
-            return self._move_cursor(trigger, min(trigger.since or now, now) if not stored else now)
+    def _cursor(self, trigger: Trigger) -> Cursor:
+        """It starts afresh when the cron line changes, or the clock is set far back."""
+        now, stored = self._kit.clock.now(), self._kit.records.marks.get(f"cron {trigger.id}")
+        if not stored:
+            return self._move_cursor(trigger, min(trigger.since or now, now))
         until = datetime.fromisoformat(stored["until"])
-        if until > now + SET_BACK:
+        if stored["line"] not in (_line(trigger), None) or until > now + SET_BACK:
             return self._move_cursor(trigger, now)
-        return until if stored["line"] else self._move_cursor(trigger, until)
+        return Cursor(until, stored["moves"]) if stored["line"] else self._move_cursor(trigger, until)
 
-    def _move_cursor(self, trigger: Trigger, until: datetime) -> datetime:
-        moved = {"line": _line(trigger), "until": until.isoformat()}
-        self._kit.records.marks.change(f"cron {trigger.id}", lambda _: moved)
-        return until
+    def _move_cursor(self, trigger: Trigger, until: datetime) -> Cursor:
+        def moved(old: Json) -> Json:
+            return {
+                "line": _line(trigger),
+                "until": until.isoformat(),
+                "moves": old["moves"] + 1 if old else 0,
+            }
+
+        return Cursor(until, self._kit.records.marks.change(f"cron {trigger.id}", moved)["moves"])
 
     def tick(self, trigger: Trigger) -> datetime | None:
         """Fire a schedule if it is due, and return when it next is. However many fires were missed, one makes up."""
@@ -86,12 +98,14 @@ class Listeners:
         def after(time: datetime) -> datetime | None:
             return next(fires(config.cron_expression or "", config.cron_timezone, time), None)
 
-        if (due := after(cursor)) is None or due > now:
+        if (due := after(cursor.until)) is None or due > now:
             return due
         if not kit.records.runs.has_unbegun(config.user, EVENTS + trigger.id):
             payload = {"scheduled_for": due.isoformat(), "late": now - due > LATE}
             # Known by the cursor: a crash does not repeat it, and one that a wrong clock made blocks no real one.
-            self._accept(self._triggers.run_for(trigger, payload, cursor.isoformat()))
+            self._accept(
+                self._triggers.run_for(trigger, payload, f"{cursor.until.isoformat()} {cursor.moves}")
+            )
         self._move_cursor(trigger, now)
         return after(now)
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
+from selfmod.core.erasure import Erasure
 from selfmod.core.errors import Busy, ConfigError, Ended
 from selfmod.core.events import Event, Finished
 from selfmod.core.guests import guest_of
@@ -15,7 +16,6 @@ from selfmod.core.names import DEFAULT_USER, require_label
 from selfmod.core.paths import history_path
 from selfmod.core.runs import EVENTS, MAX_TASK_CHARS, Run
 from selfmod.core.text import clip, well_formed
-from selfmod.core.tree import Generation
 from selfmod.core.trigger import TriggerEvent
 from selfmod.runtime.direct_calls import call_directly
 from selfmod.runtime.introspection import findings
@@ -184,7 +184,7 @@ class AgentProcess(Oversight):
         """
         return await call_directly(self._open().toolbox, tool, arguments or {}, user, confirmed)
 
-    async def erase_user(self, user: str) -> Generation:
+    async def erase_user(self, user: str) -> Erasure:
         """Remove a user's conversations, entries, memories and recorded calls for good, from the history too."""
         live, user = self._open(), require_label("a user", user)
         runs = live.kit.records.runs

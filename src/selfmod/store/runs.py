@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import fields
 from datetime import datetime
+from functools import cache
 from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import (
@@ -20,6 +21,7 @@ from sqlalchemy import (
 )
 
 from selfmod.core.errors import Busy
+from selfmod.core.guests import is_guest
 from selfmod.core.runs import CANCELLED, COUNTERS, Run, RunKind, Status, Wait, WaitReason
 from selfmod.store.database import Database
 from selfmod.store.prepared import Prepared
@@ -86,7 +88,7 @@ _TOUCH = Prepared(
         *(conversations.c[key] == bindparam(f"the_{key}") for key in ("agent", "user", "name"))
     )
 )
-_BEGIN = Prepared(insert(conversations))
+_adder = cache(Prepared)
 
 
 class Turn(NamedTuple):
@@ -304,7 +306,7 @@ class Runs:
             _MINE, runs.c.user == user, runs.c.conversation == conversations.c.name
         )
         query = select(first.order_by(runs.c.position).limit(1).scalar_subquery()).where(
-            conversations.c.agent == self._agent, conversations.c.user == user
+            conversations.c.agent == self._agent, conversations.c.user == user, conversations.c.last > 0
         )
         with self._database.read() as connection:
             ids = connection.execute(
@@ -314,7 +316,7 @@ class Runs:
         return [run for each in found if (run := self.get(each))]
 
     def users(self) -> list[str]:
-        """Those who have had a task. It takes one probe of the index for each."""
+        """Those who have a run, but for guests. It takes one probe of the index for each."""
         name = conversations.c.user
         following = Prepared(
             select(func.min(name)).where(conversations.c.agent == self._agent, name > bindparam("after"))
@@ -347,8 +349,9 @@ class Runs:
             connection.execute(insert(run_counts), {"agent": self._agent, "runs": 1})
         key = {"agent": self._agent, "user": run.user, "name": run.conversation}
         latest = {f"the_{name}": value for name, value in key.items()} | {"last": position}
-        if run.kind == "task" and not _TOUCH.change(connection, latest):
-            _BEGIN.change(connection, key | {"last": position})
+        if not is_guest(run.user) and not (run.kind == "task" and _TOUCH.change(connection, latest)):
+            first = position if run.kind == "task" else 0
+            _adder(self._database.insert_new(conversations)).change(connection, key | {"last": first})
 
     def _queued(self, connection: Connection) -> int:
         count: int = _QUEUED.scalar(connection, {"agent": self._agent})

@@ -175,7 +175,7 @@ conversations = Table(
     Column("agent", Text, primary_key=True),
     Column("user", Text, primary_key=True),
     Column("name", Text, primary_key=True),
-    Column("last", BigInteger, nullable=False),  # The position of its latest task.
+    Column("last", BigInteger, nullable=False),  # The position of its latest task, or 0 if it has none.
     Index("conversations_by_time", "agent", "user", "last"),
 )
 

@@ -1,7 +1,7 @@
 """What an agent holds about its users."""
 
 from dataclasses import asdict
-from typing import Annotated, cast
+from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Response
 from fastapi.responses import JSONResponse
@@ -51,7 +51,7 @@ async def erase_user(process: Process, user: str, response: Response) -> Erasure
     """Remove all that is a user's, for good. `remains` is set if it is not yet gone from the disk."""
     user = require_label("a user", user)
     with changing_state():
-        erasure = cast(Erasure, await process.erase_user(user))
+        erasure = await process.erase_user(user)
     response.status_code = _status(erasure.remains)
     return erasure
 

@@ -26,15 +26,18 @@ export default function Memories({ agent, rest: [user = "default"] }) {
   const [cursor, pager] = usePages(`${user}/${query}`);
   // A search may ask an embedding model, so it runs on Enter, and not again with every event.
   const found = useData(at(agent, "memories", { user, query, cursor, limit: 25 }), { live: !query });
+  const [notice, setNotice] = useState("");
+  const gone = (remains) => (setNotice(remains?.notice ?? ""), found.reload());
   return html`<${Heading} title="Memories" about="They come back to the agent when a task calls for them.">
       <input type="search" aria-label="Search memories" placeholder="Search, then Enter"
         onChange=${(event) => setQuery(event.target.value.trim())} onInput=${(event) => event.target.value || setQuery("")} />
       <${UserPicker} agent=${agent} user=${user} onChange=${(name) => (location.hash = link(agent, "memories", name))} />
     <//>
+    ${notice && html`<p class="notice" role="status">${notice}</p>`}
     <${Loaded} from=${found}>${({ items, next }) => html`
       ${!items.length && html`<${Empty} title=${cursor ? "No more memories" : query ? "No memory matches" : "No memories for this user"}>
         Each user has their own. Ask the agent to remember something, or choose another user.
       <//>`}
-      ${items.map((memory) => html`<${Memory} key=${memory.id} agent=${agent} user=${user} memory=${memory} onGone=${found.reload} />`)}
+      ${items.map((memory) => html`<${Memory} key=${memory.id} agent=${agent} user=${user} memory=${memory} onGone=${gone} />`)}
       ${pager(next)}`}<//>`;
 }

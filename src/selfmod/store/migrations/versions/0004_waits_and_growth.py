@@ -74,8 +74,8 @@ def _growth() -> None:
     )
     op.create_index("conversations_by_time", "conversations", ["agent", "user", "last"])
     op.execute(
-        'INSERT INTO conversations SELECT agent, "user", conversation, max(position) FROM runs '
-        "WHERE kind = 'task' GROUP BY 1, 2, 3"
+        'INSERT INTO conversations SELECT agent, "user", conversation, '
+        "max(CASE WHEN kind = 'task' THEN position ELSE 0 END) FROM runs GROUP BY 1, 2, 3"
     )
     op.create_table(
         "run_counts",
@@ -90,4 +90,4 @@ def _schedules() -> None:
     marks = sa.table("marks", sa.column("agent"), sa.column("name"), sa.column("value", sa.JSON()))
     for agent, name, until in op.get_bind().execute(marks.select().where(marks.c.name.like("cron %"))).all():
         this = marks.update().where(marks.c.agent == agent, marks.c.name == name)
-        op.execute(this.values(value={"line": None, "until": until}))
+        op.execute(this.values(value={"line": None, "until": until, "moves": 0}))
