@@ -153,7 +153,9 @@ async def main(days: int = 90) -> None:
             figures.append((tokens, cpu))
             if day in (1, 2) or day % 10 == 0 or day == days:
                 print(
-                    f"day {day}: {runs:,} runs, {tokens:,.0f} tokens an event, {cpu * 1000:.2f} ms a run, {resident_mib():.0f} MiB"
+                    f"day {day}: {runs:,} runs, {tokens:,.0f} tokens an event, {cpu * 1000:.2f} ms a run, "
+                    f"{resident_mib():.0f} MiB",
+                    flush=True,
                 )
         status = soak.agent.status()
         aside = {int(re.search(r'"number": (\d+)', run.task)[1]) for run in soak.agent.set_aside(100_000)}
