@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from selfmod.testing import ScriptedModel
+from selfmod.testing import ScriptedModel, call
 from tests.support.agents import declaring, install, until
 
 
@@ -96,7 +96,70 @@ async def test_its_own_writes_do_not_wake_it_and_those_of_others_do(agent, folde
     assert all(result.ok for result in results), results
     assert await settle(process, folder, "after.sync") == ["created theirs"]
     drop(folder / "note", "by someone else")
-    assert await settle(process, folder, "last.sync") == ["created theirs", "modified note"]
+    assert await settle(process, folder, "last.sync") == ["created note", "created theirs"]
+
+
+async def test_a_file_that_arrives_while_a_function_reads_it_is_reported(agent, folder):
+    def upload(path: str):
+        drop(Path(path), "the next delivery")
+
+    drop(folder / "orders")
+    process = await listening(agent, folder, tools=[upload])
+    assert (await process.call("upload", {"path": str(folder / "orders")})).ok
+    assert await settle(process, folder, "last.sync") == ["created orders"]
+
+
+@pytest.mark.parametrize(
+    "act", ["os.remove('orders')", "os.rename('orders', 'done')", "Path('orders').write_text('own')"]
+)
+async def test_a_file_that_arrives_after_a_tools_write_and_before_its_end_is_reported(agent, folder, act):
+    source = f"""
+        import os, time
+        from pathlib import Path
+        def consume():
+            {act}
+            Path("acted").write_text("x")
+            while not os.path.exists("go.sync"):
+                time.sleep(0.01)
+    """
+    drop(folder / "orders")
+    process = await listening(agent, folder)
+    await install(process, declaring(source, write=[folder]))
+    working = asyncio.create_task(process.call("consume"))
+    await until(lambda: working.done() or (folder / "acted").exists())
+    drop(folder / "orders", "the next delivery")
+    drop(folder / "go.sync")
+    assert (await working).ok
+    assert await settle(process, folder, "last.sync") == ["created orders"]
+
+
+async def test_a_file_that_is_delivered_again_is_created_again(agent, folder):
+    drop(folder / "orders")
+    trigger = settings(folder)["triggers"][0] | {"watch_events": ["created"]}
+    process = await listening(agent, folder, triggers=[trigger])
+    drop(folder / "orders", "second")
+    assert await settle(process, folder, "next.sync") == ["created orders"]
+    (folder / "orders").unlink()
+    (folder / "orders").write_text("the third")
+    assert await settle(process, folder, "last.sync") == ["created orders"] * 2
+
+
+async def test_a_watchs_run_wakes_a_later_watch_and_not_an_earlier_one(agent, folder):
+    (second := folder.with_name("second")).mkdir()
+
+    def reply(request):
+        for name, target in (("order", second / "invoice"), ("invoice", folder / "receipt")):
+            if f'/{name}"' in request.messages[-1].text:
+                return call("write_file", path=str(target), content="x")
+        return "Seen"
+
+    triggers = [settings(each)["triggers"][0] for each in (folder, second)]
+    model, grants = ScriptedModel(otherwise=reply), {"write": [folder, second]}
+    process = await listening(agent, folder, model=model, triggers=triggers, grants=grants)
+    await settle(process, second, "second.sync")
+    drop(folder / "order")
+    await until(lambda: (folder / "receipt").exists() and all(run.status == "done" for run in process.runs()))
+    assert await settle(process, folder, "last.sync") == ["created invoice", "created order"]
 
 
 async def test_a_write_by_another_process_of_the_agent_does_not_wake_it(agent, folder):

@@ -14,7 +14,7 @@ from selfmod.core.messages import Json
 from selfmod.core.text import well_formed
 from selfmod.gate import Kit
 from selfmod.gate.watches import MAX_WATCHED_FILES, Watch, watches_of
-from selfmod.runtime.folders import changes_in
+from selfmod.runtime.folders import Changes, changes_in
 from selfmod.runtime.triggers import Trigger
 
 MAX_FILES = 200
@@ -33,12 +33,12 @@ async def watch(kit: Kit, trigger: Trigger, fire: Fire) -> None:
     with kit.watched_files.write() as rows:
         rows.keep_only(watches)
     await watcher.hand_over()
-    await watcher.look()
+    await watcher.look({}, everywhere=True)
     listening = False
     async with aclosing(changes_in(mine.folder, mine.config.watch_debounce_seconds)) as batches:
-        async for paths in batches:
+        async for batch in batches:
             # The first batch shows that the kernel is listening. What came before that is in none.
-            await watcher.look(paths if listening else None)
+            await watcher.look(batch, everywhere=not listening)
             listening = True
 
 
@@ -50,20 +50,22 @@ class _Watcher:
         # With nothing stored to compare, a file is news if it came after this.
         self._since = max(kit.started, trigger.since.timestamp() if trigger.since else 0)
         self._folders: set[str] = set()
-        self._claimed: set[str] = set()
+        self._claimed: Changes = {}
 
-    async def look(self, paths: set[str] | None = None) -> None:
-        """Report what has changed among `paths`, or else in the whole folder."""
-        if paths is not None and not paths and not self._claimed:
+    async def look(self, batch: Changes, everywhere: bool) -> None:
+        """Report what has changed among the paths of `batch`, or in the whole folder."""
+        if not (everywhere or batch or self._claimed):
             return
         with self._store.read() as rows:
             known = rows.baseline(self._watch.id) == self._name
-        if paths is None or not known or any(path in self._folders or os.path.isdir(path) for path in paths):  # noqa: PTH112
+        paths = {*batch}
+        if everywhere or not known or any(path in self._folders or os.path.isdir(path) for path in paths):  # noqa: PTH112
             paths = await self._differences()
-        suspects, self._claimed = sorted(filter(self._watch.concerns, paths | self._claimed)), set()
+        added = {path for each in (batch, self._claimed) for path in each if each[path]}
+        suspects, self._claimed = sorted(filter(self._watch.concerns, {*paths, *self._claimed})), {}
         for start in range(0, len(suspects), MAX_FILES):
             await self._kit.records.writable()
-            self._record(suspects[start : start + MAX_FILES])
+            self._record(suspects[start : start + MAX_FILES], added)
             await self.hand_over()
             await asyncio.sleep(0)
         self._since = time.time()
@@ -77,16 +79,17 @@ class _Watcher:
             with self._store.write() as rows:
                 rows.set_event(self._watch.id, self._user, event, None)
 
-    def _record(self, paths: list[str]) -> None:
+    def _record(self, paths: list[str], added: set[str]) -> None:
         """The stamps and their event are stored together, so a crash can neither lose nor repeat it."""
         watch, changes = self._watch, []
         with self._store.write() as rows:
             for path in paths:
                 if rows.claimed(path, time.time()):
-                    self._claimed.add(path)
+                    self._claimed[path] = path in added
                 elif (new := watch.stamp(path)) != (old := rows.stamp(watch.id, path)):
                     rows.set_stamps(watch.id, self._user, {path: new})
-                    event = "deleted" if new is None else "created" if old is None else "modified"
+                    anew = old is None or (path in added and "created" in watch.config.watch_events)
+                    event = "deleted" if new is None else "created" if anew else "modified"
                     if event in watch.config.watch_events:
                         changes.append({"event": event, "path": well_formed(path)})
             if changes:

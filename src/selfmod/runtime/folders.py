@@ -6,7 +6,8 @@ from collections.abc import AsyncGenerator
 from contextlib import suppress
 from pathlib import Path
 
-Changes = set[str]
+Changes = dict[str, bool]
+"""For each path that was touched, whether a file was put there."""
 
 
 async def changes_in(folder: Path, quiet: float) -> AsyncGenerator[Changes, None]:
@@ -39,7 +40,7 @@ async def changes_in(folder: Path, quiet: float) -> AsyncGenerator[Changes, None
             for changes in changed:
                 if (Change.deleted, str(folder)) in changes or folder.stat().st_ino != identity:
                     raise FileNotFoundError(f"{folder} was removed or replaced.")
-                send({path for _, path in changes})
+                send({path: (Change.added, path) in changes for _, path in changes})
         except Exception as error:
             send(error)
 

@@ -14,6 +14,7 @@ class Scope:
     `read` and `write` are real, absolute folders; `packages` are folders to import from. `purpose` keeps
     apart code that should not see each other's state. A `patient` job spends its time waiting for the host.
     Before a call changes files in a `watched` folder, it sends the host a `writing` request with their paths.
+    As it ends, it sends another, with the stamp that it left on each.
     """
 
     agent: str

@@ -1,28 +1,34 @@
 """Keeps what a call writes from waking its own agent's file watches, which may run in another process."""
 
 import os
+import re
 import secrets
 import time
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Self
 
 from selfmod.authority.outside import TOTAL_WAIT
 from selfmod.core.messages import Json
-from selfmod.gate import Kit
 from selfmod.gate.watches import MAX_WATCHED_FILES, Watch, watches_of
+from selfmod.toolbox.tool import Caller
+
+_STAMP = re.compile(r"link|[0-9]{1,20} -?[0-9]{1,30}")
 
 
 class OwnWrites:
-    """A file is claimed before it is written, and a watch leaves it alone. As the call ends, it counts as seen.
+    """A file is claimed before it is written, and a watch leaves it alone until the call ends.
 
-    If the process dies, its claims run out and the watch reports the files: a needless event is better than a loss.
+    What the write left then counts as seen, so any later change is reported. So is a write whose result is not known,
+    or whose claim runs out: a needless event is better than a loss.
     """
 
-    def __init__(self, kit: Kit, user: str, may_write: bool) -> None:
-        self._kit, self._user = kit, user
-        self._watches = list(watches_of(kit).values()) if may_write else []
+    def __init__(self, caller: Caller, may_write: bool) -> None:
+        self._kit, self._user = caller.kit, caller.user
+        self._watches = _not_to_wake(caller) if may_write else []
+        self._left: dict[str, str | None] = {}
         self._claimed: dict[str, list[Watch]] = {}
         self._room = MAX_WATCHED_FILES
         self._call = secrets.token_hex(8) if self._watches else ""
@@ -40,8 +46,8 @@ class OwnWrites:
         await self._kit.records.writable()
         with self._kit.watched_files.write() as rows:
             for path, watches in self._claimed.items():
-                for watch in watches:
-                    rows.set_stamps(watch.id, watch.config.user, {path: watch.stamp(path)})
+                for watch in watches if path in self._left else ():
+                    rows.set_stamps(watch.id, watch.config.user, {path: self._left[path]})
                 rows.set_claim(path, self._user, self._call, until=0, now=time.time())
 
     async def claim(self, paths: Iterable[Json]) -> None:
@@ -63,11 +69,32 @@ class OwnWrites:
                     rows.set_claim(path, self._user, self._call, until, now)
                     self._claimed[path] = watches
 
-    async def claim_named(self, arguments: Iterable[Json], folder: Path) -> None:
-        """For code outside the sandbox, whose writes cannot be seen: claim the files that its arguments name."""
+    def left(self, stamps: dict[str, Json]) -> None:
+        """Note what the call's writes left. `stamps` may come from agent code."""
+        for path, stamp in stamps.items():
+            if path in self._claimed and (stamp is None or _STAMP.fullmatch(str(stamp))):
+                self._left[path] = stamp and str(stamp)
+
+    @asynccontextmanager
+    async def creating(self, arguments: Iterable[Json], folder: Path) -> AsyncIterator[None]:
+        """Around code whose writes cannot be seen. A file that its arguments name is its own only if it is new."""
+        new = set()
         if self._watches and _is_path(str(folder)):
             words = (word for each in arguments if _is_path(each) for word in (each, each.partition("=")[2]))
-            await self.claim(os.path.realpath(folder / word) for word in words)
+            named = {os.path.realpath(folder / word) for word in words}
+            new = {path for path in named - self._claimed.keys() if not os.path.lexists(path)}
+            await self.claim(new)
+        try:
+            yield
+        finally:
+            self.left({path: self._claimed[path][0].stamp(path) for path in new & self._claimed.keys()})
+
+
+def _not_to_wake(caller: Caller) -> list[Watch]:
+    """A watch's run wakes only the watches listed after it, so no chain of them can be a loop."""
+    watches = watches_of(caller.kit)
+    trigger = caller.ledger.run.trigger if caller.ledger else None
+    return list(watches.values())[: list(watches).index(trigger) + 1 if trigger in watches else None]
 
 
 def _is_path(value: Json) -> bool:

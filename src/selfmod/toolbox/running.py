@@ -48,8 +48,10 @@ async def run_tool(caller: Caller, bundle: Bundle, arguments: dict[str, Json]) -
                 kit.seclusion.block(caller.conversation, name)
             caller.contact(f"call {name}", None)
         began = time.monotonic()
-        async with OwnWrites(kit, caller.user, may_write=not function.pure) as writes:
-            await writes.claim_named(arguments.values(), Path())
+        async with (
+            OwnWrites(caller, may_write=not function.pure) as writes,
+            writes.creating(arguments.values(), Path()),
+        ):
             outcome = await function.call(arguments)
             seconds = time.monotonic() - began
         await kit.records.writable()
@@ -67,7 +69,7 @@ async def run_tool(caller: Caller, bundle: Bundle, arguments: dict[str, Json]) -
         caller.contact(f"run {name} unconfined", "unconfined code")
     outside = _outside(caller, bundle, next(iter(scope.write + scope.read), None))
     try:
-        outcome, seconds = await retry_if_lost(partial(_attempt, kit, scope, bundle, arguments, outside))
+        outcome, seconds = await retry_if_lost(partial(_attempt, caller, scope, bundle, arguments, outside))
     except WorkerLost as loss:
         raise Failure(f"{loss} The call has had no effect.") from None
     await kit.records.writable()
@@ -110,26 +112,29 @@ async def run_tool(caller: Caller, bundle: Bundle, arguments: dict[str, Json]) -
 
 
 async def _attempt(
-    kit: Kit, scope: Scope, bundle: Bundle, arguments: dict[str, Json], outside: Outside
+    caller: Caller, scope: Scope, bundle: Bundle, arguments: dict[str, Json], outside: Outside
 ) -> tuple[Outcome, float]:
     """The outcome, and the seconds that it took. Raises `WorkerLost` only if the call is safe to make again."""
+    kit = caller.kit
     imported = bundle.code.sources.keys() - {bundle.name} - kit.owned.sources.keys()
     code = replace(
         bundle.code, counted={name: read_tool(name, bundle.code.sources[name]).entry for name in imported}
     )
-    writes = OwnWrites(kit, scope.user, may_write=bool(scope.write or outside.programs or not scope.confined))
+    writes = OwnWrites(caller, may_write=bool(scope.write or outside.programs or not scope.confined))
 
     async def serve(kind: str, payload: Json) -> Json:
+        argv: list[Json] = []
+        folder = Path(outside.folder or "/")
         match payload:
             case list(paths) if kind == WRITING:
                 return await writes.claim(paths)
-            case {"argv": list(argv)} if outside.programs:
-                cwd = payload.get("cwd")
-                await writes.claim_named(
-                    argv, Path(outside.folder or "/", cwd if isinstance(cwd, str) else "")
-                )
-        await kit.records.writable()  # The intent is journaled first.
-        return await outside(kind, payload)
+            case dict(stamps) if kind == WRITING:
+                return writes.left(stamps)
+            case {"argv": list(argv)} if isinstance(cwd := payload.get("cwd"), str):
+                folder /= cwd
+        async with writes.creating(argv if outside.programs else (), folder):
+            await kit.records.writable()  # The intent is journaled first.
+            return await outside(kind, payload)
 
     async with (
         writes,
