@@ -104,7 +104,9 @@ async def test_erasing_a_user_in_another_process_ends_only_their_session(agent, 
     )
     process = await agent(model=model, servers={"old": OLDER})
     theirs, bobs = [(await process.ask("Go", user=each)).answer for each in (user, "bob")]
+    await process.call("pid", {}, user="cy")
     await (await agent()).erase_user(user)
-    assert int((await process.ask("Go", user=user)).answer) != int(theirs)
+    assert int((await process.ask("Go", user=user)).answer.split()[-1]) != int(theirs)
+    assert "earlier session" in (await process.call("pid", {}, user="cy")).text
     assert (await process.ask("Go", user="bob")).answer == bobs
     await until(lambda: has_ended(int(theirs)))

@@ -48,6 +48,14 @@ def test_a_tagged_call_is_one_alone_or_after_a_preface(text):
         CALL,
         f"[{CALL}, {CALL}]",
         CALL[:-2],
+        f"I'll save that now.\n```json\n{CALL}\n```",
+        f"```json\n{CALL}\n```\n```json\n{CALL}\n```",
+        f"{CALL}\n\nSaved!",
+        f"I'll save that: {CALL}",
+        '{"name": "store_memory", "id": "1", "arguments": {}}',
+        '{"arguments": {"content": "tea"}, "name": "store_memory"}',
+        'store_memory{"content": "tea"}',
+        "Action: store_memory\nAction Input: tea",
         CALL.replace("arguments", "parameters"),
         f'{{"type": "function", "function": {CALL}}}',
         f"Let me save that.\n{CALL}",
@@ -72,7 +80,7 @@ def test_a_call_in_another_form_is_one_if_it_names_an_offered_tool(text):
         f"Qwen writes <tool_call>{CALL}</tool_call>, which its server parses.",
         f"Write `<tool_call>{CALL}</tool_call>`",
         f"A call looks like this:\n<tool_call>{OTHER}</tool_call>",
-        f"Here is an example:\n```json\n{CALL}\n```",
+        f"Here is an example: `{CALL}`",
         '{"name": "store_memory", "description": "Saves a fact", "parameters": {}}',
         '{"name": "Ada", "age": 36}',
         '```python\nstore_memory(content="tea")\n```',
@@ -86,3 +94,12 @@ def test_an_answer_about_calls_is_an_answer(text):
 def test_a_call_that_was_asked_for_as_text_is_an_answer():
     assert not read(CALL, f"Repeat this: {CALL}")
     assert not read(f"<tool_call>{OTHER}</tool_call>", "Give only an example of a <tool_call> block.")
+
+
+def test_json_that_the_task_asks_for_is_an_answer():
+    intent = '{"action": "store_memory", "params": {"content": "tea"}}'
+    assert not read(intent, "Classify the intent. JSON only, with keys action and params.")
+    assert not read(f"Like this:\n```json\n{CALL}\n```", "Show me a tool call.")
+    assert not read(f"The log has {CALL}, once.", f"What is in this log? 12:00 {CALL}")
+    assert read(intent, "Remember what tea.json says.")
+    assert read(CALL, "Remember that I like JSON.")

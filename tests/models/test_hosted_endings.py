@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from selfmod import AgentProcess, ProcessConfig
+from selfmod.core.events import Started, Text
 from selfmod.testing import Reply
 from tests.support.provider import SPECS, Fail, Turn
 from tests.support.provider.fixtures import ask, each_format, hosted
@@ -102,3 +103,16 @@ async def test_a_prompt_that_ollama_would_cut_is_not_sent(served):
         run = await process.ask("word " * 4000)
     assert (run.status, provider.requests) == ("failed", [])
     assert "OLLAMA_CONTEXT_LENGTH" in run.error
+
+
+@each_format
+async def test_a_cancelled_request_is_counted(served, spec):
+    async with served(spec, [Turn("word " * 400, cut="stall")]) as (process, _):
+        events = [await anext(stream := process.stream("task " * 400))]
+        assert isinstance(events[0], Started)
+        async for event in stream:
+            if isinstance(event, Text) and not isinstance(events[-1], Text):
+                process.cancel(events[0].run.id)
+            events.append(event)
+    run = events[-1].run
+    assert (run.status, run.input_tokens > 400, run.output_tokens > 0) == ("stopped", True, True)

@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from selfmod.core.errors import ContextOverflow
 from selfmod.testing import Reply, ScriptedModel, ToolResult, call
 from tests.support.agents import install
 
@@ -70,12 +71,28 @@ async def test_a_long_summary_is_shortened_by_the_model(agent):
 @pytest.mark.parametrize(
     ("bad", "reason"), [("", "was empty"), ("so " * 3000, "could not summarize")], ids=["blank", "long"]
 )
-async def test_with_no_usable_summary_the_run_fails_and_nothing_is_dropped(agent, bad, reason):
+async def test_with_no_usable_summary_a_run_goes_on_while_the_messages_fit(agent, bad, reason):
+    def turn(request):
+        if request.messages[-1].text == "Too much":
+            raise ContextOverflow("Too long.")
+        return "Noted" if request.tools else bad
+
     await tell(await agent(model=ScriptedModel(otherwise="Noted")), 10)
-    process = await agent(model=(model := summarizer(bad, bad, bad)))
-    failed, later = [await process.ask("Hi", conversation="c") for _ in range(2)]
-    assert (failed.status, later.status, len(facts_in(model.requests[-1]))) == ("failed", "done", 10)
-    assert reason in failed.error
+    process = await agent(model=(model := ScriptedModel(otherwise=turn, window=8192)))
+    runs = [await process.ask("Hi", conversation="c") for _ in range(2)]
+    assert [(run.status, run.model_calls) for run in runs] == [("done", 4), ("done", 1)]
+    assert len(facts_in(model.requests[-1])) == 10
+    assert reason in (await process.ask("Too much", conversation="c")).error
+
+
+async def test_a_summary_of_the_length_asked_for_fits_in_any_script(agent):
+    def turn(request):
+        limit = re.search(r"Use ([\d,]+) characters", request.messages[-1].text)
+        return "語" * int(limit[1].replace(",", "")) if limit else "Noted"
+
+    model = ScriptedModel(otherwise=turn, window=4096)
+    assert {run.status for run in await tell(await agent(model=model), 8)} == {"done"}
+    assert "語" in model.requests[-1].messages[0].text
 
 
 async def test_a_long_conversation_moves_to_a_small_model_whole_and_keeps_its_progress(agent):

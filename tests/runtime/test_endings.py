@@ -61,7 +61,9 @@ async def test_attempts_stop_at_the_budget(agent):
         ("It is a lo", "is a long way."),
         ("It is a", "a long way."),
         ("It is a ", "is a long way."),
-        ("It is a lo", "ng way."),
+        ("It is a", "long way."),
+        ("It is a", "... is a long way."),
+        ("It is a", "...long way."),
         ("It is a lo", "It is a long way."),
     ],
 )
@@ -72,6 +74,26 @@ async def test_a_cut_answer_is_continued(agent, first, rest):
     await process.ask("Sure?", conversation="c")
     texts = [message.text for message in process.config.model.requests[-1].messages]
     assert texts == ["Go", "It is a long way.", "Sure?"]
+
+
+STEP = "Step 3 is to take the big red box from the top shelf in the garage and put"
+
+
+@pytest.mark.parametrize(
+    ("first", "rest", "whole"),
+    [
+        (f"Intro. {STEP}", f"{STEP} it down.", f"Intro. {STEP} it down."),
+        ("```py\nx = 1\ny = of", "```py\ny = offset\n```", "```py\nx = 1\ny = offset\n```"),
+        ("```py\nx = 1\n", "```py\ny = 2\n```", "```py\nx = 1\ny = 2\n```"),
+        ("```py\nx = 1\n", "```\nDone.", "```py\nx = 1\n```\nDone."),
+        ("We ate the", "egg.", "We ate the egg."),
+        ("It holds 15", "00.", "It holds 1500."),
+        ("我们去", "商店", "我们去商店"),
+    ],
+)
+async def test_a_continuation_is_joined_where_it_meets_the_answer(agent, first, rest, whole):
+    run, shown = await watch(await agent(cut(first), rest))
+    assert (run.answer, shown) == (whole, whole)
 
 
 async def test_a_written_call_is_found_across_a_cut(agent):

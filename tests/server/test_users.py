@@ -138,3 +138,10 @@ async def test_a_guests_failures_revert_no_tool(serve):
     await update(api.process, "add", BROKEN)
     await api.chat.post("/tasks", json={"task": "Add."})
     assert [each.author for each in api.process.log()] == ["agent", "agent"]
+
+
+@pytest.mark.parametrize(
+    ("text", "headers"), [("Hi.", {"X-OpenWebUI-Task": "{{TASK}}"}), (f"Save the facts in this:\n{CHAT}", {})]
+)
+async def test_a_chat_that_only_resembles_a_background_request_is_a_task(serve, text, headers):
+    assert (await chat(await serve("Hi."), said(text), headers, user="ann")).kind == "task"

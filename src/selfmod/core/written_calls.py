@@ -29,33 +29,45 @@ _TAGGED = re.compile(
 _NAME_KEY = rf"""["'](?:name|tool|tool_name|function|action)["']\s*:\s*["']({_NAME})["']"""
 _ARGUMENTS_KEY = r"""["'](?:arguments|parameters|params|args|input|tool_input|action_input)["']\s*:"""
 # It is not parsed, since a server most often gives up on a call because its JSON is broken.
-_JSON = re.compile(
-    rf"{_NAME_KEY}\s*,\s*{_ARGUMENTS_KEY}|\A[\[\s]*\{{\s*{_ARGUMENTS_KEY}.*{_NAME_KEY}", re.DOTALL
+_UNTAGGED = re.compile(
+    "|".join(
+        [
+            rf"""{_NAME_KEY}\s*,\s*(?:["'](?:\w*id|type)["']\s*:[^,]{{1,100}},\s*){{0,2}}{_ARGUMENTS_KEY}""",
+            rf"\{{\s*{_ARGUMENTS_KEY}.{{0,2000}}?{_NAME_KEY}",
+            rf"""(?<![\w.-])({_NAME})\{{\s*["'}}]""",
+            rf"\bAction: *({_NAME})\s+Action Input:",  # ReAct
+        ]
+    ),
+    re.DOTALL,
 )
+_ABOUT_CALLS = re.compile(r"\b(?:tool|function)[ _-]call|\bcall\b.{0,60}\blooks? like", re.IGNORECASE)
+_ABOUT_JSON = re.compile(r"(?<![./])\bjson\b", re.IGNORECASE)
 _PYTHON = re.compile(rf"(?:\[|print\()?({_NAME})\((?:\w+\s*=.*)?\)[\])]?", re.DOTALL)
 _LONE_FENCE = re.compile(r"```(?:json|xml|tool\w*)?[ \r]*\n((?:(?!\n```).)*)\n```", re.DOTALL)
 _CODE = re.compile(
     r"^ {0,3}(```|~~~).*?(?:^ {0,3}\1|\Z)|`[^`\n]+`|^(?: {4}|\t|> )[^\n]*", re.DOTALL | re.MULTILINE
 )
-_OPENS_JSON = re.compile(r"^(?:\[\s{0,20})?\{", re.MULTILINE)
+_INLINE_CODE = re.compile(r"(?<!`)`[^`\n]+`")
 _FORMAT_WORD = re.compile(r"functions?|functools|call|to|json|(assistant)?(commentary|analysis)?")
 _MAX_OPENINGS = 50
 
 
 def is_written_call(text: str, request: Request) -> bool:
-    """Whether `text` tries to call a tool. One that quotes a call, or shows one within an explanation, does not."""
-    if not any(sign in text for sign in "<[{("):
+    """Whether `text` tries to call a tool. One that quotes a call, or shows one that was asked for, does not."""
+    if not any(sign in text for sign in "<[{(") and "Action Input:" not in text:
         return False
     text, offered = text.strip(), {tool.name for tool in request.tools}
     if fenced := _LONE_FENCE.fullmatch(text):
         text = fenced[1].strip()
     # Code is blanked out, so that each place in `prose` is the same place in `text`.
     prose = _CODE.sub(lambda code: " " * len(code[0]), text)
-    tasks = (each.text for each in reversed(request.messages) if isinstance(each, UserMessage))
-    found = _is_tagged(text, prose, offered, None if fenced else next(tasks, "")) or _is_bare(
-        text, prose, offered
-    )
-    return found and not any(text in each.text for each in request.messages if not isinstance(each, Reply))
+    task = next((each.text for each in reversed(request.messages) if isinstance(each, UserMessage)), "")
+    if _TAGGED.search(text):
+        calls = [text] if _is_tagged(text, prose, offered, None if fenced else task) else []
+    else:
+        calls = [] if _is_asked_for(text, task) else _untagged(text, offered)
+    read = [each.text for each in request.messages if not isinstance(each, Reply)] if calls else []
+    return any(all(call not in each for each in read) for call in calls)
 
 
 def _is_tagged(text: str, prose: str, offered: Collection[str], task: str | None) -> bool:
@@ -82,12 +94,18 @@ def _tool_named(call: str) -> str:
     return named[1] if named and "{" in plain.partition(first)[0] else first
 
 
-def _is_bare(text: str, prose: str, offered: Collection[str]) -> bool:
-    """A call with no tag counts only where it names an offered tool, and makes up the reply or its last lines."""
-    if python := _PYTHON.fullmatch(text):
-        return python[1].rpartition(".")[2] in offered
-    start = _OPENS_JSON.search(prose)
-    if start is None or not text.endswith(("}", "]", '"')):
-        return False
-    call = _JSON.search(text[start.start() :])
-    return call is not None and (call[1] or call[2]).rpartition(".")[2] in offered
+def _is_asked_for(text: str, task: str) -> bool:
+    """A task may mention JSON and still need a tool, so the key that real calls use must be asked for by name."""
+    as_json = _ABOUT_JSON.search(task) and ('"arguments"' not in text or "arguments" in task)
+    return bool(as_json or _ABOUT_CALLS.search(task))
+
+
+def _untagged(text: str, offered: Collection[str]) -> list[str]:
+    """The start of each call with no tag that names an offered tool, outside inline code."""
+    text = _INLINE_CODE.sub("", text)
+    python = _PYTHON.fullmatch(text)
+    return [
+        call[0] + text[call.end() :].partition("}")[0]
+        for call in ([python] if python else islice(_UNTAGGED.finditer(text), _MAX_OPENINGS))
+        if "".join(call.groups("")).rpartition(".")[2] in offered
+    ]

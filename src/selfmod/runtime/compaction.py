@@ -87,8 +87,9 @@ async def _condense(summary: str, text: str, window: int, ask: Ask) -> str:
 
 async def _summary_of(text: str, limit: int, ask: Ask) -> str:
     """One of at most `limit` tokens. The model shortens a longer one, since a cut would drop facts unseen."""
-    for _ in range(1 + MAX_SHORTENINGS):
-        request = Request("", [UserMessage(f"{text}\n\n{PROMPT} Use {limit // 4:,} words at most.")])
+    for attempt in range(1 + MAX_SHORTENINGS):
+        chars = chars_within(limit, text) // (2 + attempt)
+        request = Request("", [UserMessage(f"{text}\n\n{PROMPT} Use {chars:,} characters at most.")])
         text = (await ask(request)).strip()
         if tokens_of(text) <= limit:
             return text

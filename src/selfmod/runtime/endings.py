@@ -33,6 +33,9 @@ _REFUSED = {
 _THINKING = re.compile(r"\A\s*<(think|thinking)>.*?(?:</\1>|\Z)", re.DOTALL)
 _INVISIBLE = re.compile(r"(?:[\s\0\u200b-\u200f\u2060\ufeff]|<\|(?:im_end|endoftext|eot_id|end)\|>|</s>)*+")
 _REPEATED_CHARS = 40
+_PREFACE = re.compile(r"\s*(?:```(?P<language>\w*) *\n)?\s*(?:(?:\.\.\.|…)\s*)?")
+# Thai and the scripts after it in Unicode mostly put no space between words.
+_TWO_WORDS = re.compile(r"(?<!\S)[^\W\d_]+[,.;:!?]?\0(?=[^\W_])[0-\u0dff]")
 
 Ask = Callable[[Request, Emit], Awaitable[Reply]]
 
@@ -59,7 +62,7 @@ _CUT_CALL = _Flaw(
 _WRITTEN_CALL = _Flaw(
     "had a tool call written as text",
     "Nothing was run. Make the call through the tool-calling interface, or answer in words. "
-    "To show a call without making it, explain it and put it in a code block.",
+    "To show a call without making it, put it on one line between single backticks.",
 )
 
 
@@ -137,20 +140,34 @@ def _go_on(kept: str) -> Note:
     """Providers strip the space that a reply starts with, so only repeated words show how two parts meet."""
     return Note(
         "Your answer was cut off at the token limit. Write the rest of it, with no preface. "
-        f"Begin by repeating its last words, which are:\n{_last_words(kept)[0]}"
+        f"Begin by repeating its last words, which are:\n{_last_words(kept)}"
     )
 
 
-def _last_words(text: str) -> list[str]:
-    """Its last few words, then ever fewer of them."""
-    tail = text.strip()[-_REPEATED_CHARS:]
-    starts = [word.start() for word in re.finditer(r"\S+", tail)]
-    return [tail[start:] for start in starts[1:] or starts]
+def _last_words(text: str) -> str:
+    return text.strip()[-_REPEATED_CHARS:].split(maxsplit=1)[-1]
 
 
 def _rest(kept: str, more: str) -> str:
-    """What `more` adds to `kept`, be it that it repeats the last words, starts again or just goes on."""
-    for repeated in (kept.strip(), *_last_words(kept)):
-        if more.lstrip().startswith(repeated):
-            return more.lstrip().removeprefix(repeated).removeprefix(kept[len(kept.rstrip()) :])
-    return more
+    """What `more` adds to `kept`, be it that it repeats some of its end, starts again or just goes on."""
+    preface = _PREFACE.match(more)
+    assert preface
+    for start in (more.lstrip(), more[preface.end() :]):
+        if size := _overlap(kept.strip(), start):
+            return start[size:].removeprefix(kept[len(kept.rstrip()) :])
+    if preface["language"] and kept.count("```") % 2:
+        return more.lstrip().partition("\n")[2]
+    if preface[0].strip() in ("...", "…"):
+        more = more[preface.end() :]
+    return f" {more}" if _TWO_WORDS.search(f"{kept[-_REPEATED_CHARS:]}\0{more[:1]}") else more
+
+
+def _overlap(kept: str, more: str) -> int:
+    """How much of the end of `kept` opens `more`. A few letters from within a word may match by chance."""
+    if more.startswith(asked := _last_words(kept)) and not more.startswith(kept):
+        return len(asked)  # In a text that repeats itself, a longer match would swallow new text.
+    for start in range(max(0, len(kept) - len(more)), len(kept)):
+        if more.startswith(kept[start : start + _REPEATED_CHARS]) and more.startswith(kept[start:]):
+            if len(kept) - start >= 8 or not kept[start - 1 : start].strip():
+                return len(kept) - start
+    return 0

@@ -1,19 +1,23 @@
 """Asks a run's model, within its budget, and journals the reply."""
 
+import asyncio
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from weakref import WeakKeyDictionary
 
 from selfmod.core import markers
 from selfmod.core.entries import Aside
-from selfmod.core.errors import ContextOverflow, ModelError, Outage, Stop
+from selfmod.core.errors import ContextOverflow, ModelError, Outage, Stop, StoreError
 from selfmod.core.events import Emit, Progress, Text, ignore
 from selfmod.core.messages import Note, Reply, Request, Usage
 from selfmod.core.sizes import tokens_of, tokens_sent
 from selfmod.core.text import well_formed
 from selfmod.models.usage import with_usage
 from selfmod.runtime.compaction import summarize
+from selfmod.runtime.conversation import Conversation
 from selfmod.runtime.endings import Unfinished, whole_reply
 from selfmod.runtime.redaction import redacted_reply
 from selfmod.runtime.tracing import span
@@ -22,6 +26,9 @@ from selfmod.runtime.work import Work
 MAX_CALLS_PER_REPLY = 128
 MAX_REPEATS = 5
 CUT_MARK = "\n\n[The answer is cut off here, at the model's token limit.]"
+
+# The tokens that each conversation had when its summary last failed.
+_unsummarized: WeakKeyDictionary[Conversation, int] = WeakKeyDictionary()
 
 
 async def ask(work: Work, request: Request, model: str, emit: Emit) -> Reply:
@@ -65,13 +72,25 @@ async def consult(work: Work, request: Request, model: str) -> str:
 
 
 async def compact(work: Work, must: bool) -> None:
+    """Unless it `must`, a failed summary leaves the messages as they are, until there are many more."""
+
     async def ask(request: Request) -> str:
         work.emit(Progress("Summarizing the earlier messages"))
         return await _text(work, request, work.models[0])
 
-    async for summary in summarize(work.conversation, work.run.task, work.window, ask, must):
-        work.kit.records.journal.append(work.run, summary, work.kit.clock.now())
-        work.conversation.catch_up()
+    conversation = work.conversation
+    failed_at = _unsummarized.get(conversation)
+    if not must and failed_at and 0 <= conversation.tokens - failed_at < work.window // 4:
+        return
+    try:
+        async for summary in summarize(conversation, work.run.task, work.window, ask, must):
+            work.kit.records.journal.append(work.run, summary, work.kit.clock.now())
+            conversation.catch_up()
+            _unsummarized.pop(conversation, None)
+    except ModelError as error:
+        if must or isinstance(error, Outage):
+            raise
+        _unsummarized[conversation] = conversation.tokens
 
 
 async def _text(work: Work, request: Request, model: str) -> str:
@@ -109,6 +128,10 @@ async def _request(work: Work, request: Request, model: str, emit: Emit) -> Repl
             await _spend(work, error.usage)
             if isinstance(error, Outage):  # A long one must not use up the run's turns.
                 work.run = work.kit.budget.refund(work.run, "model_calls")
+            raise
+        except asyncio.CancelledError as cancelled:
+            with suppress(StoreError):
+                work.run = work.kit.budget.spent(work.run, getattr(cancelled, "usage", Usage()))
             raise
         current.set_attribute("gen_ai.usage.input_tokens", reply.usage.input_tokens)
         current.set_attribute("gen_ai.usage.output_tokens", reply.usage.output_tokens)

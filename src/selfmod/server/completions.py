@@ -121,7 +121,8 @@ async def complete_chat(
     if messages[-1][0] != "user" or not messages[-1][1].strip():
         raise ConfigError("The last message must be the user's, and must hold text.")
     hub.require_room(process)
-    background = bool(x_openwebui_task) or is_background_request(messages)
+    # A version of Open WebUI that does not know the placeholder sends it as it is, with every request.
+    background = x_openwebui_task not in (None, "", "{{TASK}}") or is_background_request(messages)
     thread = Thread(hub.records(process), role, None if background else user, messages)
     conversation, task = thread.take()
     events = process.stream(

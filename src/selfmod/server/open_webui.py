@@ -5,6 +5,7 @@ like any other request, and only their wording tells them apart.
 """
 
 _OPENINGS = (
+    "Create a concise, 3-5 word title",
     "Your task is to reflect the speaker's likely facial expression",
     "You have been provided with a set of responses from various models",
 )
@@ -21,7 +22,6 @@ def is_background_request(messages: list[tuple[str, str]]) -> bool:
     chooses_tools = any("Available Tools:" in system for _, system in earlier)
     return (
         text.startswith(_OPENINGS)
-        or text.rstrip().endswith("</chat_history>")
-        or (text.startswith(_HEADING) and any(sign in text for sign in _SIGNS))
+        or (text.startswith(_HEADING) and any(sign in f"{text}\n" for sign in _SIGNS))
         or (chooses_tools and text.startswith(("Query:", "History:")))
     )

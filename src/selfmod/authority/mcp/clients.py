@@ -62,6 +62,10 @@ class _Server:
         lease.run, lease.calls = run or lease.run, lease.calls + 1
         if lease.expiry:
             lease.expiry.cancel()
+        notice = ""
+        if user in self._expired:
+            self._expired.remove(user)
+            notice = _ANEW
         try:
             text, ok = await lease.session.call(tool, arguments, seconds)
         finally:
@@ -69,14 +73,11 @@ class _Server:
             self._freed.set()
             if not lease.calls and user != DEFAULT_USER and self._leases.get(user) is lease:
                 lease.expiry = asyncio.get_running_loop().call_later(limits.IDLE_SECONDS, self._expire, user)
-        if user in self._expired:
-            self._expired.remove(user)
-            text = _ANEW + text
-        return text, ok
+        return notice + text, ok
 
     def forget(self, is_gone: Callable[[str | None], bool]) -> None:
         for user in [user for user, lease in self._leases.items() if is_gone(lease.run)]:
-            self._release(user)
+            self._expire(user)
             if user == DEFAULT_USER:
                 tools, self.main = self.main.tools, Session(self.name, *self.settings)
                 self.main.tools = tools  # Runs in progress have been offered them.

@@ -35,12 +35,12 @@ class HostedModel:
         return (await self._open()).window
 
     async def reply(self, request: Request, emit: Emit) -> Reply:
-        """Its usage, or that of its error, covers every attempt."""
+        """Its usage, or that of its error or cancellation, covers every attempt."""
         client, bills = await self._open(), list[Usage]()
         try:
             reply = await self._retried(partial(self._attempt, client, request, emit, bills.append), emit)
-        except ModelError as error:
-            error.usage = sum(bills, Usage())
+        except (ModelError, asyncio.CancelledError) as error:
+            vars(error)["usage"] = sum(bills, Usage())
             raise
         return replace(reply, usage=sum(bills, Usage()))
 
