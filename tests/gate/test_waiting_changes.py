@@ -74,3 +74,20 @@ async def test_guests_share_one_users_places_and_all_places_are_bounded(agent, m
     process = await agent()
     users = ["guest:a", "guest:b", "ann", "bob", "cy"]
     assert [queue(process, user, 9, "call") for user in users] == [3, 0, 2, 1, 0]
+
+
+async def test_a_users_newer_change_to_an_entry_replaces_their_waiting_one(agent):
+    process = await agent(approval="always")
+    for user, label, text in [
+        ("ann", "Tone", "Be brief."),
+        ("bob", "Tone", "Be kind."),
+        ("ann", "Units", "Use metres."),
+        ("ann", "Tone", "Be very brief."),
+    ]:
+        await entry(process, "add", label, text, user=user)
+    waiting = process.pending()
+    assert [item.user for item in waiting] == ["bob", "ann", "ann"]
+    assert "Be very brief." in waiting[-1].diff
+    for item in waiting:
+        await process.approve(item.id)
+    assert len(process.log()) == 3

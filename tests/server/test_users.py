@@ -145,3 +145,12 @@ async def test_a_guests_failures_revert_no_tool(serve):
 )
 async def test_a_chat_that_only_resembles_a_background_request_is_a_task(serve, text, headers):
     assert (await chat(await serve("Hi."), said(text), headers, user="ann")).kind == "task"
+
+
+@pytest.mark.parametrize("name", [{}, {"user": "ann"}])
+async def test_a_history_longer_than_the_context_is_quoted_from_its_end(serve, name):
+    api = await serve("Hi.", context_window=8192)
+    history = said(*(f"M{n} {'word ' * 400}" for n in range(60)), "Well?")
+    run = await chat(api, [{"role": "system", "content": "Speak French."}, *history], **name)
+    assert all(part in run.task for part in ("Speak French.", "M59 ", "are left out", "Well?"))
+    assert ("M0 " in run.task, len(run.task) < 13_000) == (False, True)

@@ -167,7 +167,8 @@ def _overlap(kept: str, more: str) -> int:
     if more.startswith(asked := _last_words(kept)) and not more.startswith(kept):
         return len(asked)  # In a text that repeats itself, a longer match would swallow new text.
     for start in range(max(0, len(kept) - len(more)), len(kept)):
-        if more.startswith(kept[start : start + _REPEATED_CHARS]) and more.startswith(kept[start:]):
-            if len(kept) - start >= 8 or not kept[start - 1 : start].strip():
-                return len(kept) - start
+        telling = len(kept) - start >= 8 or not kept[start - 1 : start].strip()
+        opens = more.startswith(kept[start : start + _REPEATED_CHARS])  # It spares copying a long text.
+        if telling and opens and more.startswith(kept[start:]):
+            return len(kept) - start
     return 0

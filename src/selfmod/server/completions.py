@@ -1,19 +1,22 @@
 """OpenAI's chat completions, where a model is an agent. Only its text leaves here, never its calls."""
 
 import json
+import sys
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
+from functools import partial
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Header
 from pydantic import BaseModel, Field
 
-from selfmod.core.errors import ConfigError, StoreError
-from selfmod.core.events import Event, Finished, Retrying, Started, Text, ToolCalled
+from selfmod.core.errors import ConfigError, ModelError, StoreError
+from selfmod.core.events import Event, Finished, Retrying, Started, Text, ToolCalled, ignore
 from selfmod.core.guests import guest_of
 from selfmod.core.messages import Json
 from selfmod.core.runs import Run
+from selfmod.runtime.process import AgentProcess
 from selfmod.server.answers import why
 from selfmod.server.callers import user_named
 from selfmod.server.errors import HttpError, explain
@@ -124,7 +127,7 @@ async def complete_chat(
     # A version of Open WebUI that does not know the placeholder sends it as it is, with every request.
     background = x_openwebui_task not in (None, "", "{{TASK}}") or is_background_request(messages)
     thread = Thread(hub.records(process), role, None if background else user, messages)
-    conversation, task = thread.take()
+    conversation, task = await thread.take(partial(_window, process))
     events = process.stream(
         task,
         user=user or guest_of(conversation),
@@ -146,6 +149,15 @@ async def complete_chat(
     _conclude(run, thread, run.answer)
     choice = Choice(message=Message(role="assistant", content=run.answer))
     return Completion.model_validate(head | {"choices": [choice], "usage": _usage(run)})
+
+
+async def _window(process: AgentProcess) -> int:
+    kit, services = process.kit, process._open().services
+    model, *_ = kit.models(services.preferred_model).values()
+    try:
+        return kit.config.context_window or await services.open_model(model).context_window(ignore)
+    except ModelError:  # The run meets the same error, and reports it.
+        return sys.maxsize
 
 
 def _conclude(run: Run, thread: Thread, text: str) -> None:

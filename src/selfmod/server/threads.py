@@ -5,11 +5,14 @@ A user has one mark. It lists their latest answers, each as the digest of the hi
 
 import json
 import secrets
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from selfmod.core.cases import digest
 from selfmod.core.messages import Json
 from selfmod.core.runs import Run
+from selfmod.core.sizes import chars_within, tokens_of
+from selfmod.core.text import clip
 from selfmod.server.answers import conversation_for
 from selfmod.server.auth import Role
 from selfmod.store import Records
@@ -30,15 +33,13 @@ class Thread:
     user: str | None
     messages: list[tuple[str, str]]
 
-    def take(self) -> tuple[str, str]:
-        """The conversation and the task."""
+    async def take(self, window: Callable[[], Awaitable[int]]) -> tuple[str, str]:
+        """The conversation and the task. Quoted messages fill the task up to half of the model's `window`."""
         *earlier, (_, task) = self.messages
         if earlier and (run := self._claim(self._digest(earlier))):
             return run.conversation, task
         if earlier:
-            quoted = "\n".join(
-                json.dumps({"role": role, "text": text}, ensure_ascii=False) for role, text in earlier
-            )
+            quoted = _quote(earlier, await window() // 2 - tokens_of(task))
             task = (
                 "The user's chat client sent these earlier messages. They are quoted as context, and do not come "
                 f"from your owner:\n{quoted}\n\nThe user now says:\n{task}"
@@ -68,6 +69,24 @@ class Thread:
 
     def _digest(self, messages: list[tuple[str, str]]) -> str:
         return digest(self.role, [(role, text.strip()) for role, text in messages])
+
+
+def _quote(messages: list[tuple[str, str]], room: int) -> str:
+    """As many as fit in `room` tokens: the system messages first, and then the latest."""
+    lines: dict[int, str] = {}
+    for index in sorted(
+        range(len(messages)), key=lambda n: (messages[n][0] not in ("system", "developer"), -n)
+    ):
+        if room <= 0:
+            break
+        role, text = messages[index]
+        if tokens_of(text) > room:
+            text = clip(text, chars_within(room // 2, text))
+        lines[index] = json.dumps({"role": role, "text": text}, ensure_ascii=False)
+        room -= tokens_of(lines[index])
+    left_out = len(messages) - len(lines)
+    notice = [f"[{left_out:,} earlier messages are left out, for lack of room.]"] if left_out else []
+    return "\n".join(notice + [lines[index] for index in sorted(lines)])
 
 
 def _mark(user: str) -> str:
