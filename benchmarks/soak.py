@@ -12,10 +12,12 @@ import logging
 import os
 import random
 import re
+import sqlite3
 import sys
 import tempfile
 import time
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
@@ -150,7 +152,7 @@ async def main(days: int = 90) -> None:
                 (soak.model.event_tokens - tokens) / (runs - USERS),
                 (time.process_time() - cpu) / runs,
             )
-            figures.append((tokens, cpu))
+            figures.append((tokens, cpu, resident_mib()))
             if day in (1, 2) or day % 10 == 0 or day == days:
                 print(
                     f"day {day}: {runs:,} runs, {tokens:,.0f} tokens an event, {cpu * 1000:.2f} ms a run, "
@@ -160,17 +162,23 @@ async def main(days: int = 90) -> None:
         status = soak.agent.status()
         aside = {int(re.search(r'"number": (\d+)', run.task)[1]) for run in soak.agent.set_aside(100_000)}
         await soak.agent.stop()
+        with closing(sqlite3.connect(f"{home}/selfmod.db")) as store:
+            fires, times = store.execute(
+                "SELECT count(*), count(DISTINCT task) FROM runs WHERE \"trigger\" LIKE 'cron%' AND status = 'done'"
+            ).fetchone()
     lost = sum(not soak.effects[n] for n in range(soak.sent) if n not in soak.refused)
-    twice = sum(count > 1 for count in soak.effects)
+    twice = sum(count > 1 for count in soak.effects) + fires - times
     growth = [last / first - 1 for first, last in zip(figures[0], figures[-1], strict=True)]
     print(
-        f"{status['invocation_count']:,} runs, {soak.sent:,} webhooks, {len(soak.refused)} refused, {dict(soak.seen)}"
+        f"{status['invocation_count']:,} runs, {fires:,} fires, {soak.sent:,} webhooks, "
+        f"{len(soak.refused)} refused, {dict(soak.seen)}"
     )
     print(
         f"lost: {lost}, done twice: {twice}, unfinished: {status['unfinished_count']}, set aside: {len(aside)}"
     )
     print(
-        f"from the first day to the last: tokens {growth[0]:+.1%}, CPU {growth[1]:+.1%} (target: within 20%)"
+        f"from the first day to the last: tokens {growth[0]:+.1%}, CPU {growth[1]:+.1%}, "
+        f"memory {growth[2]:+.1%} (target: within 20%)"
     )
     sys.exit(bool(lost or twice or status["unfinished_count"] or aside != soak.refused or max(growth) > 0.2))
 

@@ -188,7 +188,7 @@ def test_schedules_sparks_and_the_owners_orders(fleet):
     served.client.post("/api/agents/a/suspend").raise_for_status()
     held = task(served, "Later.", mode="queue").json()
     time.sleep(2)
-    assert status(held) == "queued"
+    assert status(held) == "waiting"
     served.client.post("/api/agents/a/resume").raise_for_status()
     wait_for(lambda: status(held) == "done", 15)
 

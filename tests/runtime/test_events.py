@@ -2,8 +2,8 @@
 
 import pytest
 
-from selfmod import TriggerEvent
-from selfmod.core.errors import ModelError
+from selfmod import AgentRuntime, ProcessConfig, TriggerEvent
+from selfmod.core.errors import ModelError, Outage, Rejected
 from selfmod.testing import FakeClock, Reply, ScriptedModel, Usage, call, last_text
 from tests.support.agents import edit, finish, until
 from tests.support.provider import SPECS, Fail, Turn
@@ -69,6 +69,7 @@ async def test_an_edited_program_keeps_its_state_from_event_to_event(agent):
     )
     assert (await edit(process, "    return not reply.calls", counting)).ok
     assert [(await fire(process, "Go")).answer for _ in range(3)] == ["Fine. 1", "Fine. 2", "Fine. 3"]
+    assert (await process.prune(0), (await fire(process, "Go")).answer) == (3, "Fine. 4")
 
 
 async def test_an_event_that_is_retried_after_later_ones_goes_on_where_it_stood(agent):
@@ -176,3 +177,58 @@ async def test_a_changed_cron_line_does_not_fire_for_the_time_before_it(agent):
     clock.advance(hours=21)
     await until(lambda: fired(process))
     assert fired(process) == ["01-02T09:00"]
+
+
+async def test_a_clock_that_is_set_back_does_not_repeat_a_fire(agent):
+    process = await agent(
+        model=ScriptedModel(otherwise="Done."), clock=(clock := FakeClock()), triggers=[HOURLY]
+    )
+    for minutes in (60, -10, 10, 60):
+        clock.advance(minutes=minutes)
+        await process.ask("The schedule notices meanwhile")
+    await until(lambda: "01-01T02:00" in fired(process))
+    assert fired(process) == ["01-01T01:00", "01-01T02:00"]
+
+
+async def test_the_report_of_an_events_spark_knows_the_event_and_outlasts_an_outage(agent):
+    outages = [Outage("Down.")]
+
+    def turn(request):
+        last = request.messages[-1].text
+        if last.startswith("Your spark"):
+            return outages.pop() if outages else request.messages[0].text
+        return call("spark", task="Research") if last == "Mail Bob" else "Fine."
+
+    process = await agent(model=ScriptedModel(otherwise=turn), clock=(clock := FakeClock()))
+    await fire(process, "Mail Bob")
+    await until(lambda: process.runs()[0].wait)
+    clock.advance(minutes=1)
+    assert (await finish(process, process.runs()[0])).answer == "Mail Bob"
+
+
+async def test_messages_between_agents_do_not_cost_more_with_each():
+    sender = ScriptedModel(*[call("send_message", to="b", text="x" * 2000), "Sent."] * 8)
+    receiver = ScriptedModel(otherwise="Noted.")
+    async with AgentRuntime() as runtime:
+        a = await runtime.add_process("a", ProcessConfig(model=sender, execution_mode="open"))
+        await runtime.add_process("b", ProcessConfig(model=receiver))
+        for _ in range(8):
+            await a.ask("Tell b")
+        await until(lambda: len(receiver.requests) == 8)
+    assert len(everything(receiver.requests[7])) == len(everything(receiver.requests[3]))
+
+
+async def test_an_event_that_repeated_itself_can_be_retried(agent):
+    process = await agent(*[call("read_source")] * 5, "Done.")
+    stopped = await fire(process, "Go")
+    assert (stopped.status, (await finish(process, process.retry(stopped.id))).status) == ("stopped", "done")
+
+
+async def test_pruning_does_not_bring_a_refused_event_back(agent):
+    model = ScriptedModel(
+        otherwise=lambda request: Rejected("No.") if "poison" in everything(request) else "Fine."
+    )
+    process = await agent(model=model, event_history="all")
+    for text in ("poison", "harmless"):
+        await fire(process, text)
+    assert (await process.prune(0), (await fire(process, "harmless")).status) == (1, "done")

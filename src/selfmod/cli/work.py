@@ -184,12 +184,17 @@ def carry_on(
         runs = list(
             filter(chosen, records.runs.unfinished() if records.hands_off else records.runs.abandoned())
         )
+    held_up: set[tuple[str, str]] = set()
     try:
         for index, run in enumerate(runs):
+            if (run.user, run.conversation) in held_up:
+                continue
             process = (
                 process_to_undo(agent) if discard else process_for(agent, run.options | options, works=True)
             )
             runs[index] = using(process, partial(finish, process, run))
+            if runs[index].status == "waiting":
+                held_up.add((run.user, run.conversation))
     except KeyboardInterrupt:
         note(_INTERRUPTED)
         raise typer.Exit(130) from None

@@ -67,8 +67,6 @@ class Reload:
 class Withdrawal:
     """The provider refused the messages of this run, so later requests leave them out."""
 
-    withdrawn: str
-
 
 Body: TypeAlias = Message | Summary | Contact | State | Use | Aside | Reload | Withdrawal
 

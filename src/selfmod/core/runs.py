@@ -7,7 +7,8 @@ from typing import Literal, TypeAlias
 from selfmod.core.messages import Json
 
 MAX_TASK_CHARS = 4_000_000
-EVENTS = "trigger:"  # How the name of a trigger's conversation starts.
+# How the name of a conversation starts that holds a trigger's events, or another agent's messages.
+EVENTS, MESSAGES = "trigger:", "agent:"
 CANCELLED = "The run was cancelled."
 
 COUNTERS = (

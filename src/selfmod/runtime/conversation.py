@@ -2,6 +2,7 @@
 
 import re
 import secrets
+from collections.abc import Sequence
 from dataclasses import replace
 
 from selfmod.core.entries import Contact, Entry, State, Summary, Use, Withdrawal
@@ -21,10 +22,10 @@ class Conversation:
 
     `sources` are the untrusted texts that it has read. `begun` has the first effect of each open call that has
     had one. `run` is the last run to have started, and `repeats` how often its most frequent step has come up.
-    With `only`, it holds the messages of that one run.
+    With `only`, it holds the messages of those runs alone.
     """
 
-    def __init__(self, journal: Journal, user: str, name: str, only: str | None = None) -> None:
+    def __init__(self, journal: Journal, user: str, name: str, only: Sequence[str] = ()) -> None:
         self._journal, self._user, self._name, self.only = journal, user, name, only
         self.run: str | None = None
         self.repeats = 0
@@ -67,13 +68,15 @@ class Conversation:
 
     def _unread(self) -> list[Entry]:
         if self.only:
-            return self._journal.of_run(self.only, after=self.seen)
+            entries = (each for run in self.only for each in self._journal.of_run(run, after=self.seen))
+            return sorted(entries, key=lambda entry: entry.id)
         return self._journal.read(self._user, self._name, after=self.seen)
 
     def take(self, entry: Entry) -> None:
         self.seen = entry.id
         if entry.run != self.run and isinstance(entry.body, UserMessage | Reply | ToolResult):
-            self.run, self.repeats, self._steps = entry.run, 0, {}
+            self.run = entry.run
+            self.forget_steps()
         if isinstance(entry.body, UserMessage):
             self.uses, self.begun = {}, {}
         match entry.body:
@@ -86,8 +89,8 @@ class Conversation:
                 self.runs = [
                     entry.run if n == 1 and not self.positions[n] else run for n, run in enumerate(self.runs)
                 ]
-            case Withdrawal(run):
-                self._withdraw(run)
+            case Withdrawal():
+                self._withdraw(entry.run)
             case State(value):
                 self.state = value
             case Use(call_id, name, _, text, ok):
@@ -113,6 +116,9 @@ class Conversation:
                 self._deferred.append((entry.id, note))
             case UserMessage() | Note() as message:
                 self._add(entry.id, message, entry.run)
+
+    def forget_steps(self) -> None:
+        self.repeats, self._steps = 0, {}
 
     def unanswered(self) -> list[ToolCall]:
         """The calls of the last reply that have no result yet."""

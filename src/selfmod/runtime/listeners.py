@@ -17,7 +17,7 @@ from selfmod.runtime.file_watch import watch
 from selfmod.runtime.triggers import Trigger, Triggers
 
 LATE = timedelta(seconds=60)
-SET_BACK = timedelta(minutes=5)  # A smaller step back is waited out, so that nothing fires twice.
+SET_BACK = timedelta(minutes=5)  # A smaller step back is waited out.
 RETRY_SECONDS = 5
 
 log = logging.getLogger("selfmod")
@@ -100,12 +100,12 @@ class Listeners:
 
         if (due := after(cursor.until)) is None or due > now:
             return due
-        if not kit.records.runs.has_unbegun(config.user, EVENTS + trigger.id):
-            payload = {"scheduled_for": due.isoformat(), "late": now - due > LATE}
-            # Known by the cursor: a crash does not repeat it, and one that a wrong clock made blocks no real one.
-            self._accept(
-                self._triggers.run_for(trigger, payload, f"{cursor.until.isoformat()} {cursor.moves}")
-            )
+        payload = {"scheduled_for": due.isoformat(), "late": now - due > LATE}
+        run, runs = self._triggers.run_for(trigger, payload, due.isoformat()), kit.records.runs
+        if not (runs.has_unbegun(config.user, EVENTS + trigger.id) or runs.get(run.id)):
+            # A late fire may be the work of a clock that ran ahead, so it does not use up its time's id.
+            late_id = f"{cursor.until.isoformat()} {cursor.moves}"
+            self._accept(self._triggers.run_for(trigger, payload, late_id) if payload["late"] else run)
         self._move_cursor(trigger, now)
         return after(now)
 

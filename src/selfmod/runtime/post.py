@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from selfmod.core.cases import digest
 from selfmod.core.errors import Busy, Ended, Refusal
-from selfmod.core.runs import Run
+from selfmod.core.runs import MESSAGES, Run
 from selfmod.core.surroundings import ChildConfig
 from selfmod.core.text import clip
 from selfmod.gate.wires import in_force
@@ -47,7 +47,7 @@ def send(sender: "Live", run: Run, to: str, text: str, call: str) -> list[str]:
             task = f"Message from {me}:\n{text}"
             message = stamped(
                 Run(
-                    "", run.user, f"agent:{me}", task, kit.clock.now(), sources=sources, trigger=f"agent {me}"
+                    "", run.user, MESSAGES + me, task, kit.clock.now(), sources=sources, trigger=f"agent {me}"
                 ),
                 name,
             )

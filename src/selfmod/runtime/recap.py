@@ -3,7 +3,7 @@
 from selfmod.core.config import ProcessConfig
 from selfmod.core.entries import Withdrawal
 from selfmod.core.messages import Note, ToolResult
-from selfmod.core.runs import CANCELLED, EVENTS, Run
+from selfmod.core.runs import CANCELLED, EVENTS, MESSAGES, Run
 from selfmod.core.text import clip
 from selfmod.runtime.work import Work
 
@@ -12,7 +12,7 @@ MAX_ANSWER_CHARS = 1000
 
 def answers_recalled(config: ProcessConfig, run: Run) -> int | None:
     """How many earlier answers stand in for a run's conversation. None if it reads all of that conversation."""
-    if not run.conversation.startswith(EVENTS):
+    if not run.conversation.startswith((EVENTS, MESSAGES)):
         return None
     key = run.conversation.removeprefix(EVENTS)
     chosen = (
@@ -24,7 +24,7 @@ def answers_recalled(config: ProcessConfig, run: Run) -> int | None:
 
 def recap(work: Work) -> None:
     runs = work.kit.records.runs
-    if count := answers_recalled(work.kit.config, work.run):
+    if not work.conversation.messages and (count := answers_recalled(work.kit.config, work.run)):
         _recall_answers(work, [run for run in runs.before(work.run, count) if run.status == "done"])
     elif work.conversation.run and (last := runs.get(work.conversation.run)):
         _inherit_sources(work, last)  # The entries that named them may have been pruned.
@@ -43,7 +43,9 @@ def _recall_answers(work: Work, done: list[Run]) -> None:
     if done:
         room = max(200, min(MAX_ANSWER_CHARS, work.window // 2 // len(done)))
         lines = (f"[{run.created_at:%Y-%m-%d %H:%M} UTC] {clip(run.answer, room)}" for run in done)
-        work.journal(Note("\n".join(["Your last answers to this trigger's events, oldest first:", *lines])))
+        work.journal(
+            Note("\n".join(["Your last answers to earlier events from this source, oldest first:", *lines]))
+        )
 
 
 def _inherit_sources(work: Work, earlier: Run) -> None:
@@ -56,15 +58,15 @@ def _inherit_sources(work: Work, earlier: Run) -> None:
 def _withdraw_refused(work: Work) -> None:
     """The provider would refuse every later request that held them."""
     conversation, runs = work.conversation, work.kit.records.runs
-    refused = [
-        each for each in dict.fromkeys(conversation.runs) if each and (run := runs.get(each)) and run.refused
-    ]
+    refused = {each: run for each in {*conversation.runs} if each and (run := runs.get(each)) and run.refused}
     called = [
         message.name[:64]
         for message, run in zip(conversation.messages, conversation.runs, strict=True)
         if run in refused and isinstance(message, ToolResult)
     ]
-    for each in refused:
-        work.journal(Withdrawal(each))
+    for run in refused.values():  # As part of that run, so that the two are pruned together.
+        conversation.take(
+            work.kit.records.journal.append(run, Withdrawal(), work.kit.clock.now(), flush=False)
+        )
     calls = f" By then it had called: {clip(', '.join(called), 1000)}." if called else ""
     work.journal(Note(f"An earlier task is left out here, since the model's provider refused it.{calls}"))

@@ -19,6 +19,7 @@ def spark_of(kit: Kit, parent: Run, task: str, call: str, sources: tuple[str, ..
         parent=parent.id,
         root=parent.root or parent.id,
         sources=sources,
+        trigger=parent.trigger,
         options=parent.options,
     )
 
@@ -34,4 +35,11 @@ def report_of(kit: Kit, spark: Run) -> Run | None:
     report = Run(
         digest(spark.id)[:16], parent.user, parent.conversation, task, kit.clock.now(), kind="report"
     )
-    return replace(report, parent=spark.id, root=spark.root, sources=spark.sources, options=spark.options)
+    return replace(
+        report,
+        parent=spark.id,
+        root=spark.root,
+        sources=spark.sources,
+        trigger=spark.trigger,
+        options=spark.options,
+    )

@@ -17,6 +17,7 @@ from selfmod.core.sizes import chars_within, tokens_of
 from selfmod.core.text import clip, well_formed
 from selfmod.runtime.conversation import Conversation
 from selfmod.runtime.sparks import report_of, spark_of
+from selfmod.sandbox import WorkerLost
 from selfmod.toolbox import Toolbox
 
 MAX_NEW_TOOLS = 20
@@ -79,6 +80,8 @@ class Work:
             self.run = replace(self.run, generation=self._records.history.head())
             self.journal(UserMessage(self.run.task))
             return
+        if self.run.spent_earlier and not self.run.spent("model_calls"):
+            self.conversation.forget_steps()  # Or a run that was stopped for repeating itself could not be retried.
         self._records.runs.save(self.run)
         self.recover()
 
@@ -165,7 +168,7 @@ class Work:
         """An event waits out an outage. After another passing failure it goes on from where it stood, a few times."""
         run, now = self.run, self.kit.clock.now()
         text = str(error) if isinstance(error, SelfmodError) else f"{type(error).__name__}: {error}"
-        if run.trigger and isinstance(error, Outage | SandboxError):
+        if run.trigger and isinstance(error, Outage | SandboxError) and not isinstance(error, WorkerLost):
             pause = min(max(SHORTEST_OUTAGE, (now - self._waiting_since("outage")) / 2), LONGEST_OUTAGE)
             return self.wait(Waiting(f"{text} It will be tried again.", reason="outage", until=now + pause))
         if (

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import Connection, and_, delete, exists, select
+from sqlalchemy import Connection, and_, delete, exists, func, select
 
-from selfmod.core.runs import CANCELLED, EVENTS
+from selfmod.core.runs import CANCELLED, EVENTS, MESSAGES
 from selfmod.store.database import Database
 from selfmod.store.marks import turn_mark
-from selfmod.store.tables import approvals, conversations, journal, marks, runs
+from selfmod.store.tables import STATE_ENTRY, approvals, conversations, journal, marks, runs
 
 BATCH = 200
 
@@ -42,7 +42,7 @@ class Pruning:
             runs.c.created_at < self.before,
             ~exists().where(journal.c.run == runs.c.id, journal.c.time >= self.before),
             ~exists().where(relative.c.root == runs.c.root, relative.c.status.not_in(_ENDED)),
-            runs.c.conversation.startswith(EVENTS) | ~in_use,
+            runs.c.conversation.startswith(EVENTS) | runs.c.conversation.startswith(MESSAGES) | ~in_use,
         )
         if not self.set_aside:
             removable &= runs.c.trigger.is_(None) | (runs.c.status == "done") | (runs.c.error == CANCELLED)
@@ -63,12 +63,24 @@ class Pruning:
             after = rows[-1].position
 
     def _remove(self, connection: Connection, ids: Sequence[str], places: set[tuple[str, str]]) -> None:
-        connection.execute(delete(journal).where(journal.c.run.in_(ids)))
+        connection.execute(delete(journal).where(journal.c.run.in_(ids), journal.c.kind != "state"))
         connection.execute(delete(runs).where(runs.c.id.in_(ids)))
         # A decision about a change stays: it is part of the history, and a rejection holds for ever.
         calls = (approvals.c.agent == self.agent, approvals.c.run.in_(ids), approvals.c.kind == "call")
         connection.execute(delete(approvals).where(*calls))
         for user, name in places:
+            # An edited program's state is journaled when it changes. A trigger keeps its last, however old.
+            states = (
+                journal.c.agent == self.agent,
+                journal.c.user == user,
+                journal.c.conversation == name,
+                STATE_ENTRY,
+            )
+            last = connection.execute(select(func.max(journal.c.id)).where(*states)).scalar()
+            if last:
+                kept = last if name.startswith((EVENTS, MESSAGES)) else 0
+                gone = ~exists().where(runs.c.id == journal.c.run)
+                connection.execute(delete(journal).where(*states, gone, journal.c.id != kept))
             left = select(runs.c.id).where(
                 runs.c.agent == self.agent, runs.c.user == user, runs.c.conversation == name
             )

@@ -66,7 +66,12 @@ class Runner:
     def _conversation(self, run: Run) -> Conversation:
         records = self._kit.records
         if answers_recalled(self._kit.config, run) is not None:
-            return Conversation(records.journal, run.user, run.conversation, only=run.id)
+            # A spark's report, or a further message of one exchange, goes on from the run that led to it.
+            family = records.runs.family(run.root) if run.root else [run]
+            only = [
+                each.id for each in family if (each.user, each.conversation) == (run.user, run.conversation)
+            ]
+            return Conversation(records.journal, run.user, run.conversation, only)
         records.history.head()
         conversation = self._cached(run.user, run.conversation, records.history.erased)
         first = next(filter(None, conversation.runs), None)
