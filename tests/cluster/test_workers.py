@@ -11,7 +11,7 @@ from tests.cluster.chaos import chaos
 from tests.cluster.fleet import Fleet
 from tests.server.crashing import NOTIFY
 from tests.support.agents import ADD, declaring, selfmod
-from tests.support.provider import Turn
+from tests.support.provider import Fail, Turn
 from tests.support.served import HOOK, frames, signed, wait_for
 from tests.support.services import Temporal
 from tests.support.site import Site
@@ -271,3 +271,21 @@ def test_nothing_is_lost_repeated_or_reordered_under_harm(tmp_path, postgres, te
     figures = chaos(tmp_path, postgres, temporal)
     print(figures)
     assert figures["effects"] > 950
+
+
+def test_events_wait_out_an_outage_on_workers(fleet):
+    down = threading.Event()
+    down.set()
+    fleet = fleet(lambda seen: Fail(401) if down.is_set() else "Done.")
+    fleet.agent("a")
+    fleet.workers(1)
+    served = fleet.server()
+    for text in "abc":
+        served.client.post("/api/agents/a/events", json={"payload": text}).raise_for_status()
+
+    def states():
+        return [tuple(row) for row in fleet.query("SELECT status, wait_reason FROM runs ORDER BY position")]
+
+    wait_for(lambda: states() == [("waiting", "outage"), ("queued", None), ("queued", None)])
+    down.clear()
+    wait_for(lambda: states() == [("done", None)] * 3)

@@ -21,7 +21,7 @@ def effort(database):
     def rows_read():
         with database.read() as connection:
             connection.exec_driver_sql("SELECT pg_stat_force_next_flush()")
-            return connection.exec_driver_sql(_ROWS_READ).scalar()
+            return int(connection.exec_driver_sql(_ROWS_READ).scalar())
 
     total = []
     if database.shared:

@@ -58,6 +58,7 @@ async def test_a_home_is_copied_whole_and_goes_on(agent, home, url, monkeypatch)
         assert rows(new.database) == rows(old)
 
     process = await agent("Finished.", call("add", a=2, b=2), last_text)
+    await process.resume()
     assert (process.run(first.id), (await finish(process, queued)).answer) == (first, "Finished.")
     assert (await process.ask("Again", conversation="c")).answer == "4"
     assert process.config.model.requests[-1].messages[0].text == odd
@@ -85,9 +86,13 @@ def test_a_holder_that_has_lost_its_run_can_write_nothing(home, url, monkeypatch
             Run("r", "u", "c", "Go", datetime.now(UTC)),
         )
         records.runs.add(run, None)
-        old, new = (turns.claim("a", records.runs.get("r"), attempt, 1) for attempt in (1, 2))
+
+        def claim(attempt):
+            return turns.claim("a", ("u", "c"), records.runs.turn("u", "c", run.created_at), attempt, 1)
+
+        old, new = claim(1), claim(2)
         with pytest.raises(Moved):
-            turns.claim("a", records.runs.get("r"), 1, 1)
+            claim(1)
         unfenced = fence.set(("r", old))
         with pytest.raises(Moved):
             records.marks.change("any", lambda _: 1)
