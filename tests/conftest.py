@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from hypothesis import settings
 
@@ -9,12 +11,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
-ON_BOTH_DATABASES = ("store", "gate", "runtime", "toolbox")
+ON_BOTH_DATABASES = ("store", "gate", "runtime", "features")
 
 
 def pytest_generate_tests(metafunc):
     test = metafunc.definition
-    if test.path.parent.name in ON_BOTH_DATABASES and not any(
+    if test.path.relative_to(Path(__file__).parent).parts[0] in ON_BOTH_DATABASES and not any(
         map(test.get_closest_marker, ("sqlite", "slow"))
     ):
         metafunc.parametrize(

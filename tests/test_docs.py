@@ -10,8 +10,8 @@ from typer.main import get_command
 
 from selfmod import ProcessConfig
 from selfmod.cli import app
-from selfmod.core.manifest import Manifest
-from selfmod.core.section import Section
+from selfmod.core.config.manifest import Manifest
+from selfmod.core.config.section import Section
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -10,19 +10,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from selfmod import SelfmodError
-from selfmod.core import webhooks
 from selfmod.core.arguments import Signature, parse_arguments
-from selfmod.core.cron import fires
+from selfmod.core.config.cron import fires
+from selfmod.core.config.manifest import Manifest
+from selfmod.core.config.servers import normalize_url
+from selfmod.core.config.triggers import TriggerConfig
 from selfmod.core.hosts import normalize_host
-from selfmod.core.manifest import Manifest
-from selfmod.core.prompts import prompt_at, prompt_path
 from selfmod.core.requirements import normalize_requirement
-from selfmod.core.shapes import shape_of
-from selfmod.core.surroundings import normalize_url
-from selfmod.core.toolfile import read_tool
-from selfmod.core.wiring import read_wire
 from selfmod.evolve import Task
 from selfmod.evolve.grading import is_right
+from selfmod.features.prompts.paths import prompt_at, prompt_path
+from selfmod.features.tools.copies import shape_of
+from selfmod.features.tools.source import read_tool
+from selfmod.features.triggers import webhooks
+from selfmod.features.yaml_files import read_settings
 from selfmod.models.embedded.frames import frame_of, values_in
 from selfmod.models.hosted import parse_spec
 from selfmod.server.rewriting import rewritten
@@ -105,7 +106,7 @@ PARSERS = {
     "schema": (DECLARED, tool),
     "trigger": (
         "type: webhook\nwebhook_path: /a\nuser: b\n",
-        lambda text: read_wire("triggers/a.yaml", text),
+        lambda text: read_settings(TriggerConfig, "triggers/a.yaml", text),
     ),
     "arguments": ('{"a": [1.5, "\\u00e9", {"b": null}]}', parse_arguments),
     "host": ("*.Exämple.com:8080", twice(normalize_host)),

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from selfmod.programs.source import shipped
+from selfmod.features.program.source import shipped
 from tests.support.agents import COMMAND, selfmod
 from tests.support.provider import SPECS, Provider, Turn
 

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from selfmod.core.runs import Run as Run
     from selfmod.core.runs import Wait as Wait
     from selfmod.core.tree import Generation as Generation
-    from selfmod.core.trigger import TriggerEvent as TriggerEvent
+    from selfmod.core.trigger_event import TriggerEvent as TriggerEvent
     from selfmod.runtime.process import AgentProcess as AgentProcess
     from selfmod.runtime.runtime import AgentRuntime as AgentRuntime
 else:
@@ -49,7 +49,7 @@ else:
         "core.pure": ["pure"],
         "core.runs": ["Run", "Wait"],
         "core.tree": ["Generation"],
-        "core.trigger": ["TriggerEvent"],
+        "core.trigger_event": ["TriggerEvent"],
         "runtime.process": ["AgentProcess"],
         "runtime.runtime": ["AgentRuntime"],
     }

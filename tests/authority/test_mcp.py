@@ -7,7 +7,7 @@ import pytest
 
 from selfmod.authority.mcp import limits
 from selfmod.authority.mcp.http import reachable
-from selfmod.core.surroundings import normalize_url, url_covers
+from selfmod.core.config.servers import normalize_url, url_covers
 from selfmod.testing import call
 from tests.support.mcp_server import Hosted
 

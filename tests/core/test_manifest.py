@@ -3,7 +3,7 @@ from pathlib import PurePath
 import pytest
 
 from selfmod import ConfigError
-from selfmod.core.manifest import MAX_BYTES, Manifest
+from selfmod.core.config.manifest import MAX_BYTES, Manifest
 
 FULL = """\
 version: "1.0"

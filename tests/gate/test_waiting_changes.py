@@ -11,11 +11,13 @@ ENTRY = call("self_prompt", action="add", label="Tone", content="Be brief.")
 
 def queue(process, user, count, kind="change"):
     """How many of `count` more requests are taken."""
-    approvals = process.kit.records.approvals
+    approvals = process.toolbox.services.records.approvals
     for taken in range(count):
         key = f"{kind} {user} {taken}"
         try:
-            approvals.add(Approval(key, kind, "Why", process.kit.clock.now(), user, None, Needs()), key)
+            approvals.add(
+                Approval(key, kind, "Why", process.toolbox.services.clock.now(), user, None, Needs()), key
+            )
         except Refusal:
             return taken
     return count

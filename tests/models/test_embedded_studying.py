@@ -2,7 +2,7 @@ import pytest
 
 from benchmarks import families
 from selfmod.core.messages import ToolSpec
-from selfmod.core.wording import ANSWERS
+from selfmod.core.phrases import ANSWERS
 from selfmod.evolve import Task, improve
 from selfmod.models.embedded.frames import frame_of, framed, kin_of, values_in
 from selfmod.models.embedded.solving import Example, Solver

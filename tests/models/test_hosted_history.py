@@ -7,7 +7,7 @@ import pytest
 from pydantic_ai.messages import ModelResponse, TextPart, ThinkingPart, ToolCallPart
 
 from selfmod.core.events import ignore
-from selfmod.core.memo import Memo
+from selfmod.core.identity_cache import IdentityCache
 from selfmod.core.messages import Note, Reply, Request, ToolCall, ToolResult, UserMessage
 from selfmod.models.hosted import HostedModel, native
 from selfmod.models.hosted.wire import NOTE_HEADING
@@ -152,7 +152,7 @@ async def test_the_prefix_is_stable_across_steps_and_restarts(spec):
 
 def test_a_message_is_mapped_once_and_forgotten_with_it():
     mapped = []
-    memo = Memo(lambda message: mapped.append(message.text) or message.text)
+    memo = IdentityCache(lambda message: mapped.append(message.text) or message.text)
     assert [memo(HI), memo(HI)] == ["Hi", "Hi"]
     assert mapped == ["Hi"]
     # Short-lived messages reuse each other's addresses.

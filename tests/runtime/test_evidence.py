@@ -3,9 +3,7 @@ import subprocess
 
 import pytest
 
-from selfmod.core.errors import ConfigError
-from selfmod.runtime.evidence import write_evidence
-from selfmod.store import Store
+from selfmod import AgentProcess, ConfigError
 from selfmod.testing import Reply, ScriptedModel, call
 from tests.support.agents import ADD, edit, editing, entry, finish, install, selfmod, until
 
@@ -20,8 +18,7 @@ def out(tmp_path):
 @pytest.fixture
 def export(home, out):
     def write(run=None):
-        with Store(home) as store:
-            return write_evidence(store.records("test"), out, run)
+        return AgentProcess("test").write_evidence(out, run)
 
     return write
 
@@ -138,5 +135,5 @@ async def test_bad_input_writes_nothing(agent, export, out):
 async def test_a_refusal_of_any_change_is_listed(agent, tmp_path):
     process = await agent(call("add_trigger", trigger_type="cron", cron_expression="never"), "It failed.")
     await process.ask("Set a schedule")
-    summary = write_evidence(process.kit.records, tmp_path / "out")
+    summary = process.write_evidence(tmp_path / "out")
     assert [each["name"] for each in summary["refusals"]] == ["add_trigger"]

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import httpx2
 
-from selfmod.core.cases import digest
+from selfmod.core.digest import digest
 from selfmod.core.messages import ToolResult
 from selfmod.store import Store
 from tests.support.agents import constant, declaring

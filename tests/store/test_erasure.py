@@ -5,6 +5,8 @@ import pytest
 from selfmod.testing import call
 from tests.support.agents import all_that_is_stored, editing, failing_cases, finish, selfmod
 
+SHARED = {"share_tools": True}
+
 
 def balance(account, result=1):
     doctest = f'    """Looks up {account}.\n\n    >>> balance("{account}")\n    {result}\n    """\n'
@@ -22,11 +24,11 @@ async def remove(process, name="balance", user="bob"):
 
 
 async def test_a_removed_tool_goes_with_its_user(agent, home):
-    process = await agent()
+    process = await agent(open_mode=SHARED)
     assert (await write(process, "ada", balance("zq4471"))).ok
     assert (await write(process, "ada", "def zqname():\n    return 'zqresult'", "zqname")).ok
     await process.call("zqname", user="bob")
-    process.kit.records.tool_vectors.change({"key": b"zqvector"})
+    process.toolbox.services.records.tool_vectors.change({"key": b"zqvector"})
     await remove(process)
     await remove(process, "zqname")
     await process.erase_user("ada")
@@ -36,7 +38,7 @@ async def test_a_removed_tool_goes_with_its_user(agent, home):
 
 @pytest.mark.parametrize("fate", ["removed", "replaced", "restored and replaced", "erased while live"])
 async def test_another_user_s_past_doctest_is_enforced_and_not_shown(agent, fate):
-    process = await agent()
+    process = await agent(open_mode=SHARED)
     await write(process, "ada", balance("zq4471"))
     if fate == "erased while live":
         await process.erase_user("ada")
@@ -57,7 +59,7 @@ async def test_another_user_s_past_doctest_is_enforced_and_not_shown(agent, fate
 
 
 async def test_code_cannot_carry_a_hidden_doctest_into_one_that_is_shown(agent):
-    process = await agent()
+    process = await agent(open_mode=SHARED)
     await write(process, "bob", balance("mine"))
     await write(process, "ada", balance("zq4471"))
     await write(process, "bob", "def balance(account: str):\n    return 1\n")
@@ -107,7 +109,7 @@ async def test_a_history_with_erased_versions_can_still_be_read_undone_and_expor
 
 
 async def test_a_live_tool_stays_without_its_user_s_name_and_reasons(agent, home):
-    process = await agent()
+    process = await agent(open_mode=SHARED)
     await write(process, "zquser", balance("zq4471"))
     await write(process, "zquser", balance("shared"))
     await process.erase_user("zquser")
@@ -116,7 +118,7 @@ async def test_a_live_tool_stays_without_its_user_s_name_and_reasons(agent, home
 
 
 async def test_the_approvals_of_others_stop_quoting_an_erased_version(agent, home):
-    process = await agent()
+    process = await agent(open_mode=SHARED)
     await write(process, "ada", balance("zq4471"))
     careful = await agent(approval="always")
     for account in ("rejected", "stale"):
@@ -137,7 +139,7 @@ async def test_a_replaced_program_goes_too_and_a_run_that_used_it_goes_on(agent,
         return call("list_capabilities")
 
     edit = editing("COMPACT_AT = 0.75", "COMPACT_AT = 0.75  # zq4471")
-    process = await agent(edit, "Edited.", pausing, "Done.", open_mode={"allow_program_edit": True})
+    process = await agent(edit, "Edited.", pausing, "Done.", open_mode=SHARED | {"allow_program_edit": True})
     await process.ask("Edit.", user="ada")
     run = await process.ask("Go.", user="bob")
     await process.revert(1)

@@ -9,7 +9,7 @@ from sqlalchemy import select
 
 from selfmod import ConfigError, StoreError
 from selfmod.core.errors import Moved
-from selfmod.core.runs import Run
+from selfmod.core.runs import RunRecord
 from selfmod.store import Store
 from selfmod.store.copying import copy_home
 from selfmod.store.database import fence
@@ -83,7 +83,7 @@ def test_a_holder_that_has_lost_its_run_can_write_nothing(home, url, monkeypatch
         records, turns, run = (
             store.records("a"),
             Turns(store.database),
-            Run("r", "u", "c", "Go", datetime.now(UTC)),
+            RunRecord("r", "u", "c", "Go", datetime.now(UTC)),
         )
         records.runs.add(run, None)
 

@@ -8,7 +8,7 @@ from selfmod.core.clock import Clock
 from selfmod.core.config import BudgetConfig
 from selfmod.core.errors import Stop, Waiting
 from selfmod.core.messages import Usage
-from selfmod.core.runs import Run
+from selfmod.core.runs import RunRecord
 from selfmod.store import Records
 from selfmod.store.runs import Runs
 
@@ -32,7 +32,7 @@ class Budget:
         self._runs = runs
         self._clock = clock
 
-    def charge(self, run: Run, what: Counted) -> Run:
+    def charge(self, run: RunRecord, what: Counted) -> RunRecord:
         """Count one more of `what`, before it happens. Raises `Stop` or `Waiting` if there is no room."""
         counters: list[str] = [what, "tokens", "dollars"] if what == "model_calls" else [what]
         charged = run if what == "runs" else replace(run, **{what: getattr(run, what) + 1})
@@ -46,16 +46,16 @@ class Budget:
             self._exceeded(run, next((each for each in counters if today[each] >= limits[each]), what), "day")
         return charged
 
-    def refund(self, run: Run, what: Counted) -> Run:
+    def refund(self, run: RunRecord, what: Counted) -> RunRecord:
         self._spending.add(self._day(), {what: -1})
         return replace(run, **{what: getattr(run, what) - 1})
 
-    def require_room(self, run: Run, what: Counted) -> None:
+    def require_room(self, run: RunRecord, what: Counted) -> None:
         self._require_room_in_run(run, [what])
         if self._spending.on(self._day())[what] >= self._limit(what, "day"):
             self._exceeded(run, what, "day")
 
-    def spent(self, run: Run, usage: Usage) -> Run:
+    def spent(self, run: RunRecord, usage: Usage) -> RunRecord:
         """Add what a reply cost. That is known only afterwards, so the last reply can pass a ceiling."""
         tokens = usage.input_tokens + usage.output_tokens
         if tokens or usage.dollars:
@@ -72,7 +72,7 @@ class Budget:
             cost_unknown=run.cost_unknown or usage.unpriced,
         )
 
-    def report(self, run: Run | None = None) -> dict[str, dict[str, dict[str, float]]]:
+    def report(self, run: RunRecord | None = None) -> dict[str, dict[str, dict[str, float]]]:
         used = {"run": self._used_by(run)} if run else {}
         return {
             period: {
@@ -87,13 +87,13 @@ class Budget:
         """Whether today's dollars leave out a model whose price is not known."""
         return self._spending.on(self._day())["unpriced_tokens"] > 0
 
-    def _require_room_in_run(self, run: Run, counters: list[str]) -> None:
+    def _require_room_in_run(self, run: RunRecord, counters: list[str]) -> None:
         used = self._used_by(run)
         for counter in counters:
             if counter != "runs" and used[counter] >= self._limit(counter, "run"):
                 self._exceeded(run, counter, "run")
 
-    def _used_by(self, run: Run) -> dict[str, float]:
+    def _used_by(self, run: RunRecord) -> dict[str, float]:
         family = [
             run,
             *(other for other in (self._runs.family(run.root) if run.root else ()) if other.id != run.id),
@@ -109,7 +109,7 @@ class Budget:
         limit: float = getattr(self._config, f"max_{_SETTINGS[counter]}_per_{period}")
         return limit
 
-    def _exceeded(self, run: Run, counter: str, period: str) -> NoReturn:
+    def _exceeded(self, run: RunRecord, counter: str, period: str) -> NoReturn:
         later = ", or wait until midnight UTC" if period == "day" else ""
         text = (
             f"The {period}'s limit of {self._limit(counter, period):,} {counter.replace('_', ' ')} is reached. "

@@ -46,6 +46,10 @@ class Grants:
         write = [self._locate(path, granted.write) for path in needs.write]
         return replace(needs, read=(), write=()) | Needs.of({"read": read, "write": write})
 
+    def lacking(self, declared: Needs, granted: Needs) -> Needs:
+        """`missing`, for needs as a tool has written them."""
+        return self.missing(self.resolve(declared, granted), granted)
+
     def missing(self, needs: Needs, granted: Needs) -> Needs:
         """The part of resolved `needs` that is not granted."""
         return Needs(

@@ -10,9 +10,10 @@ from dataclasses import dataclass, field
 from selfmod.authority.commands import run_command
 from selfmod.authority.functions import OwnerFunction
 from selfmod.authority.http import fetch
-from selfmod.authority.seclusion import Seclusion
+from selfmod.authority.trial_isolation import TrialIsolation
 from selfmod.core.arguments import parse_arguments
-from selfmod.core.cases import Tape, digest
+from selfmod.core.cases import Tape
+from selfmod.core.digest import digest
 from selfmod.core.errors import Refusal
 from selfmod.core.messages import Json
 from selfmod.core.secrets import Secrets
@@ -70,7 +71,7 @@ class Outside:
     secrets: Secrets
     seconds: float
     before: Callable[[str, str | None], None]
-    seclusion: Seclusion | None = None
+    isolation: TrialIsolation | None = None
     conversation: str = ""
     tape: Tape | None = field(default_factory=list)
     actions: list[str] = field(default_factory=list)
@@ -103,11 +104,11 @@ class Outside:
 
     async def _serve(self, kind: str, payload: Json) -> Json:
         secrets, seconds, before = self.secrets, self.seconds, self._begin
-        if self.seclusion and kind == "http":
-            if (text := self.seclusion.page_for(self.conversation, payload)) is not None:
+        if self.isolation and kind == "http":
+            if (text := self.isolation.page_for(self.conversation, payload)) is not None:
                 return page(payload["url"], text)[1]
-        elif self.seclusion and (kind == "command" or not _function(self.functions, payload).pure):
-            self.seclusion.block(self.conversation, str(payload.get("argv") or payload.get("name")))
+        elif self.isolation and (kind == "command" or not _function(self.functions, payload).pure):
+            self.isolation.block(self.conversation, str(payload.get("argv") or payload.get("name")))
         if kind == "http":
             return await fetch(
                 payload,

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from selfmod.cli.options import Agent, AsJson
-from selfmod.cli.target import records_of
+from selfmod.cli.target import process_to_undo
 from selfmod.cli.terminal import say, say_json
 from selfmod.core.errors import ConfigError
 from selfmod.core.paths import user_path
@@ -23,12 +23,9 @@ def evidence(
     as_json: AsJson = False,
 ) -> None:
     """Write a run's summary, patch, conversation and events to a folder."""
-    from selfmod.runtime.evidence import write_evidence
-
     if not folder:
         raise ConfigError("DIR is an empty path. Name a folder.")
-    with records_of(agent) as records:
-        summary = write_evidence(records, user_path(folder), run)
+    summary = process_to_undo(agent).write_evidence(user_path(folder), run)
     if as_json:
         say_json(summary)
     else:

@@ -9,7 +9,7 @@ from selfmod.cli.target import process_for, process_to_undo, records_of, using
 from selfmod.cli.terminal import local_time, note, say, say_json, say_table
 from selfmod.core.names import DEFAULT_USER
 from selfmod.core.runs import MAX_TASK_CHARS, Run
-from selfmod.core.trigger import TriggerEvent
+from selfmod.core.trigger_event import TriggerEvent
 
 app = typer.Typer()
 

@@ -13,7 +13,7 @@ from selfmod.core.errors import ConfigError
 from selfmod.core.messages import Json, ToolResult
 from selfmod.core.names import DEFAULT_USER
 from selfmod.core.text import did_you_mean
-from selfmod.programs.source import readable_diff
+from selfmod.features.program.source import readable_diff
 
 app = typer.Typer()
 

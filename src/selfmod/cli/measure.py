@@ -165,7 +165,7 @@ def improve(
 ) -> None:
     """Have the agent study its failures. Changes are kept only if they help on tasks that it did not see."""
     from selfmod import evolve
-    from selfmod.runtime.writing import require_room_for
+    from selfmod.runtime.new_folder import require_room_for
 
     process = process_for(agent, options_of(model), works=True)
     folder = user_path(out or f"improve-{datetime.now():%Y%m%d-%H%M%S}")

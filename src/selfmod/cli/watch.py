@@ -17,7 +17,7 @@ from selfmod.runtime.process import AgentProcess
 if TYPE_CHECKING:
     from rich.live import Live
 
-    from selfmod.cli.chat.markdown import Reply
+    from selfmod.cli.markdown import Reply
 
 
 class Watch:
@@ -37,7 +37,7 @@ class Watch:
         self._live: Live | None = None
         # Nobody knows that a reply is the answer until it ends, so only a terminal gets it piece by piece.
         if answer and sys.stdout.isatty():
-            from selfmod.cli.chat import markdown
+            from selfmod.cli import markdown
 
             self._reply = markdown.Reply()
 

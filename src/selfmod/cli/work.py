@@ -149,7 +149,7 @@ def stop(run_id: RunId = None, agent: Agent = None) -> None:
 def _order(agent: str | None, run_id: str | None, order: Literal["pause", "stop"]) -> list[Run]:
     with records_of(agent) as records:
         runs = [
-            run
+            run.public()
             for run in records.runs.unfinished()
             if (run.id == run_id if run_id else run.kind == "objective")
         ]
@@ -181,9 +181,8 @@ def carry_on(
         return await show_all(process, process.follow(run), answers)
 
     with records_of(agent) as records:
-        runs = list(
-            filter(chosen, records.runs.unfinished() if records.hands_off else records.runs.abandoned())
-        )
+        found = records.runs.unfinished() if records.hands_off else records.runs.abandoned()
+        runs = [run.public() for run in found if chosen(run)]
     held_up: set[tuple[str, str]] = set()
     try:
         for index, run in enumerate(runs):

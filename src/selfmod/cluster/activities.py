@@ -11,11 +11,11 @@ from temporalio.exceptions import ApplicationError
 
 from selfmod.core.errors import Ended, Moved, SelfmodError, StoreError
 from selfmod.core.events import Started
-from selfmod.core.runs import Run
+from selfmod.core.runs import RunRecord
 from selfmod.runtime.host import Host
-from selfmod.runtime.live import Live
-from selfmod.runtime.reports import Reporter
-from selfmod.runtime.routines import reflect_if_due
+from selfmod.runtime.reflection.schedule import reflect_if_due
+from selfmod.runtime.running_agent import RunningAgent
+from selfmod.runtime.scheduler.worker_events import Reporter
 from selfmod.store.database import fence
 from selfmod.store.turns import Turns
 
@@ -29,29 +29,31 @@ log = logging.getLogger("selfmod")
 
 
 class Activities:
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host[RunningAgent]) -> None:
         self._host = host
         self._turns = Turns(host.store.database)
-        self._working: dict[str, asyncio.Task[Run]] = {}
+        self._working: dict[str, asyncio.Task[RunRecord]] = {}
         self._complaint = ""
         self._strangers: set[str] = set()
 
     @activity.defn
     async def take_turn(self, agent: str, conversation: str) -> float | None:
-        if not (live := self._live(agent)):
+        if not (running := self._live(agent)):
             return STRANGER_SECONDS
         with self._discreet():
-            runs, clock = live.kit.records.runs, live.kit.clock
+            runs, clock = running.services.records.runs, running.services.clock
             place = self._turns.place_of(agent, conversation)
             if not place or not (turn := runs.turn(*place, clock.now())):
                 return None
             if not turn.held:
                 attempt = int(activity.info().current_attempt_scheduled_time.timestamp() * 1e6)
                 if not (
-                    holder := self._turns.claim(agent, place, turn, attempt, live.kit.config.concurrency)
+                    holder := self._turns.claim(
+                        agent, place, turn, attempt, running.services.config.concurrency
+                    )
                 ):
                     return CROWDED_SECONDS * (0.5 + random.random())
-                if (await self._work(live, turn.id, holder)).status != "waiting":
+                if (await self._work(running, turn.id, holder)).status != "waiting":
                     return 0 if runs.turn(*place, clock.now()) else None
             self._turns.park(
                 agent, place, turn.id
@@ -60,31 +62,33 @@ class Activities:
 
     @activity.defn
     async def tick(self, agent: str, trigger: str) -> float | None:
-        if not (live := self._live(agent)):
+        if not (running := self._live(agent)):
             return STRANGER_SECONDS
         with self._discreet(), suppress(Ended):
             if trigger == REFLECTION:
-                due = await reflect_if_due(live.kit, live.inbox.add) if live.reflects else None
+                due = (
+                    await reflect_if_due(running.toolbox, running.scheduler.add) if running.reflects else None
+                )
             else:
-                found = live.triggers.all().get(trigger)
-                due = live.listeners.tick(found) if found and found.config.type == "cron" else None
+                found = running.triggers.active().get(trigger)
+                due = running.listeners.tick(found) if found and found.config.type == "cron" else None
             if due:
-                return min(LONGEST_SLEEP, max(0.01, (due - live.kit.clock.now()).total_seconds()))
+                return min(LONGEST_SLEEP, max(0.01, (due - running.services.clock.now()).total_seconds()))
         return None
 
-    async def _work(self, live: Live, run_id: str, holder: str) -> Run:
+    async def _work(self, running: RunningAgent, run_id: str, holder: str) -> RunRecord:
         # This very worker may have had the run before. That attempt is fenced off, and must be gone before this one.
         while earlier := self._working.get(run_id):
             earlier.cancel()
             await asyncio.wait([earlier])
-        task = self._working[run_id] = asyncio.create_task(self._fenced(live, run_id, holder))
+        task = self._working[run_id] = asyncio.create_task(self._fenced(running, run_id, holder))
         task.add_done_callback(lambda _: self._working.pop(run_id))
         try:
             while not (await asyncio.wait([task], timeout=BEAT_SECONDS))[0]:
                 activity.heartbeat()
                 with suppress(StoreError):
-                    if live.kit.records.runs.order_for(run_id) == "stop":  # A step may be long.
-                        live.inbox.cancel(run_id)
+                    if running.services.records.runs.order_for(run_id) == "stop":  # A step may be long.
+                        running.scheduler.cancel(run_id)
         finally:
             task.cancel()
             await asyncio.wait([task])
@@ -92,28 +96,28 @@ class Activities:
             raise Moved(f"The run {run_id} has been begun again.")
         return task.result()
 
-    async def _fenced(self, live: Live, run_id: str, holder: str) -> Run:
+    async def _fenced(self, running: RunningAgent, run_id: str, holder: str) -> RunRecord:
         fence.set((run_id, holder))
         # Read only now, when no earlier holder can write to it.
-        run = live.kit.records.runs.get(run_id)
+        run = running.services.records.runs.get(run_id)
         if run is None:
             raise Moved(f"The run {run_id} has been erased.")
-        reporter, ended = Reporter(self._host.channel, live.kit.records.name, run), False
+        reporter, ended = Reporter(self._host.channel, running.services.records.name, run), False
         reporter.emit(Started(run))
         try:
-            run, ended = await live.inbox.runner.work_on(run, reporter.emit), True
+            run, ended = await running.scheduler.runner.work_on(run, reporter.emit), True
         finally:
             reporter.send(ended)
         if run.status == "failed":
-            log.warning("Run %s of %s failed: %s", run.id, live.kit.records.name, run.error)
+            log.warning("RunRecord %s of %s failed: %s", run.id, running.services.records.name, run.error)
         return run
 
-    def _live(self, agent: str) -> Live | None:
+    def _live(self, agent: str) -> RunningAgent | None:
         """Another worker may have it, as during a rolling restart."""
-        if agent not in self._host.lives and agent not in self._strangers:
+        if agent not in self._host.agents and agent not in self._strangers:
             self._strangers.add(agent)
             log.warning("This worker has no agent named %s, and leaves its work to others.", agent)
-        return self._host.lives.get(agent)
+        return self._host.agents.get(agent)
 
     @contextmanager
     def _discreet(self) -> Iterator[None]:

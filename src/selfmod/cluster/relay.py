@@ -9,10 +9,11 @@ from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
 from selfmod.cluster.activities import REFLECTION
-from selfmod.core.cases import digest
+from selfmod.core.digest import digest
 from selfmod.core.errors import StoreError
+from selfmod.features.triggers import Trigger
 from selfmod.runtime.host import Host
-from selfmod.runtime.triggers import Trigger
+from selfmod.runtime.running_agent import RunningAgent
 from selfmod.store.turns import BATCH, Turns
 
 POLL_SECONDS = 0.1
@@ -26,7 +27,7 @@ log = logging.getLogger("selfmod")
 
 
 class Relay:
-    def __init__(self, host: Host, client: Client, queue: str) -> None:
+    def __init__(self, host: Host[RunningAgent], client: Client, queue: str) -> None:
         self._host, self._client, self._queue = host, client, queue
         self._turns = Turns(host.store.database)
         self._looked: object = None
@@ -58,7 +59,7 @@ class Relay:
                 False  # While nothing is written, only the clock can make a run due. Once a second is enough.
             )
         self._looked = moment
-        news = self._turns.news(self._host.lives, now := datetime.now(UTC))
+        news = self._turns.news(self._host.agents, now := datetime.now(UTC))
         if news:
             await self._wake("Conversation", {(each.agent, each.conversation) for each in news})
             self._turns.told(news, now)
@@ -75,17 +76,17 @@ class Relay:
                     raise
                 self._witness, self._schedules = None, {}
         deadline = time.monotonic() + POLL_SECONDS  # Thousands of agents must not hold up the runs.
-        for name, live in list(self._host.lives.items()):
+        for name, running in list(self._host.agents.items()):
             generation, until, told = self._schedules.get(name, (-1, 0, set()))
             if time.monotonic() > until:
                 until, told = time.monotonic() + SCHEDULE_REMINDER_SECONDS, set()
-            elif generation == live.generation:
+            elif generation == running.generation:
                 continue
-            generation = live.generation
+            generation = running.generation
             wanted: set[Trigger | str] = {
-                each for each in live.triggers.all().values() if each.config.type == "cron"
+                each for each in running.triggers.active().values() if each.config.type == "cron"
             }
-            wanted |= {REFLECTION} if live.reflects else set()
+            wanted |= {REFLECTION} if running.reflects else set()
             await self._wake("Schedule", {(name, getattr(each, "id", REFLECTION)) for each in wanted - told})
             self._schedules[name] = (generation, until, wanted)
             if time.monotonic() > deadline:

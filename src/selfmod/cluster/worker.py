@@ -18,6 +18,7 @@ from selfmod.cluster.workflows import Conversation, Schedule
 from selfmod.core.errors import ConfigError
 from selfmod.core.names import require_label
 from selfmod.runtime.host import Host
+from selfmod.runtime.running_agent import RunningAgent
 from selfmod.runtime.runtime import AgentRuntime
 from selfmod.store import default_home
 from selfmod.store.store import DATABASE_URL, TEMPORAL
@@ -38,7 +39,7 @@ async def working(
     """Starts `runtime`, and works on up to `slots` runs at once. On leaving, they get `drain` seconds to finish."""
     require_cluster()
     require_label("a queue", queue, 100)
-    host = Host.join(default_home())
+    host: Host[RunningAgent] = Host.join(default_home())
     try:
         host.is_worker = True
         async with runtime:

@@ -1,7 +1,5 @@
 """The calls that a tool is checked against: those recorded in real use, and the owner's."""
 
-import hashlib
-import json
 import math
 from dataclasses import dataclass, field
 from typing import TypeAlias
@@ -10,10 +8,6 @@ from selfmod.core.messages import Json
 
 Tape: TypeAlias = list[tuple[str, Json]]
 """What a call asked of the outside world, in order, each with its reply."""
-
-
-def digest(*parts: Json) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
 @dataclass(frozen=True, eq=False)

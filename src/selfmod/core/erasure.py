@@ -1,6 +1,8 @@
 """What erasing a user or forgetting a memory reports."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Protocol
 
 from selfmod.core.tree import Generation
 
@@ -21,3 +23,24 @@ class Erasure(Generation):
     """The generation that records an erasure. `remains` is None if the text is gone from the store's files."""
 
     remains: Remains | None = None
+
+
+@dataclass(frozen=True)
+class Traces:
+    """What else is stored about some versions of a file, and is erased with them.
+
+    `record` is its name among the recorded calls and the standing of versions. `marks` are names of stored values,
+    and `cases` the ids by which later generations quote it.
+    """
+
+    record: str | None = None
+    marks: tuple[str, ...] = ()
+    cases: frozenset[str] = frozenset()
+
+
+class Ownership(Protocol):
+    """What erasure needs to know of the files in a tree."""
+
+    def belongs_to(self, path: str, text: str, writer: str | None) -> str | None: ...
+
+    def traces(self, path: str, texts: Collection[str]) -> Traces: ...

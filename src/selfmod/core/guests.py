@@ -1,6 +1,6 @@
 """A guest is a caller with no name. Each of their conversations has a user of its own, so it shares nothing."""
 
-from selfmod.core.cases import digest
+from selfmod.core.digest import digest
 
 GUEST_PREFIX = "guest:"
 

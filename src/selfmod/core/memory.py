@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from selfmod.core.search_terms import STOP_WORDS, words_of
 from selfmod.core.text import clip
-from selfmod.core.words import STOP_WORDS, words_of
 
 MAX_MEMORY_CHARS = 10_000
 

@@ -16,6 +16,10 @@ class ToolSpec:
     parameters: dict[str, Json]
 
 
+class MetaToolSpec(ToolSpec):
+    """That of a tool which selfmod itself provides."""
+
+
 @dataclass(frozen=True)
 class ToolCall:
     """`arguments` is the JSON text as the model wrote it, so it may be malformed, as may `name`."""

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Literal, TypeAlias
 
 from selfmod.core.messages import Json
+from selfmod.core.text import one_line
 
 MAX_TASK_CHARS = 4_000_000
 # How the name of a conversation starts that holds a trigger's events, or another agent's messages.
@@ -42,13 +43,7 @@ class Run:
     - `approval`: the last one that it waited for.
     - `root`: runs with the same one share a budget.
     - `sources`: the untrusted texts that it has read.
-    - `findings`: the keys of the evidence that started a reflection.
-    - `step_from`: the journal entry after which an edited program's unfinished step began.
-    - `program`: stands for the one that took its last step.
-    - `more`: whether this turn of an objective has set a `checkpoint`.
     - `trigger`: set for an event, which nobody waits for, and which is therefore tried again if it fails.
-    - `hops`: how many messages between agents led to it.
-    - `refused`: whether it failed because the provider refused what it sent.
     - `tokens_estimated`, `cost_unknown`: whether a reply came with no usage, or from a model with no known price.
     - `spent_earlier`: its counters when it was last retried. Its budget counts from there.
     - `options`: the command line's additions to the configuration, which apply again when it is resumed.
@@ -74,17 +69,10 @@ class Run:
     parent: str | None = None
     root: str | None = None
     sources: tuple[str, ...] = ()
-    findings: tuple[str, ...] = ()
     steps: int = 0
-    step_from: int | None = None
-    program: str | None = None
     checkpoint: str = ""
-    more: bool = False
     continuations: int = 0
     trigger: str | None = None
-    hops: int = 0
-    attempts: int = 0
-    refused: bool = False
     tokens_estimated: bool = False
     cost_unknown: bool = False
     spent_earlier: dict[str, float] = field(default_factory=dict)
@@ -99,3 +87,34 @@ class Run:
         """How much a counter has grown since the last retry."""
         total: float = getattr(self, counter)
         return total - self.spent_earlier.get(counter, 0)
+
+
+@dataclass(frozen=True)
+class RunRecord(Run):
+    """A run as it is stored, with what the runtime needs in order to go on with it.
+
+    - `findings`: the keys of the evidence that started a reflection.
+    - `step_from`: the journal entry after which an edited program's unfinished step began.
+    - `program`: stands for the one that took its last step.
+    - `more`: whether this turn of an objective has set a `checkpoint`.
+    - `hops`: how many messages between agents led to it.
+    - `refused`: whether it failed because the provider refused what it sent.
+    - `attempts`: how often an event has failed since it was queued.
+    """
+
+    findings: tuple[str, ...] = ()
+    step_from: int | None = None
+    program: str | None = None
+    more: bool = False
+    hops: int = 0
+    attempts: int = 0
+    refused: bool = False
+
+    def public(self) -> Run:
+        return Run(**{name: getattr(self, name) for name in Run.__match_args__})
+
+
+def exchange(run: Run) -> str:
+    """Its task and outcome, briefly, for a model to read."""
+    task, outcome = (one_line(text, 500) for text in (run.task, run.answer or run.error))
+    return f"User: {task}\nYou: {outcome}"

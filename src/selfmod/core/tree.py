@@ -103,11 +103,13 @@ class Generation:
     scores: Scores | None = None
 
 
-def diff(before: Mapping[str, str | None], after: Edits) -> str:
-    """The unified diff of the paths in `after`, in the form that `git apply` reads."""
+def diff(before: Mapping[str, str | None], after: Edits, shipped: Mapping[str, str] | None = None) -> str:
+    """The unified diff of the paths in `after`, for `git apply`. A missing file counts as its `shipped` text."""
     lines: list[str] = []
     for path, new in sorted(after.items()):
         old = before.get(path)
+        if shipped and path in shipped:
+            old, new = old or shipped[path], new or shipped[path]
         names = ("/dev/null" if old is None else f"a/{path}", "/dev/null" if new is None else f"b/{path}")
         lines += unified_diff(_lines(old), _lines(new), *names)
     return "".join(

@@ -56,12 +56,12 @@ async def evaluate(
     progress: Progress = silent,
 ) -> Evaluation:
     """The agent is frozen, unless with `open_mode` each task may change a copy of its own."""
-    kit = process.kit
-    if open_mode and not kit.config.is_open:
+    services = process.toolbox.services
+    if open_mode and not services.config.is_open:
         raise ConfigError(f"{process.name} is in strict mode, so it cannot be tried in open mode.")
-    chosen, history = tasks_for(kit, tasks, match), kit.records.history
+    chosen, history = tasks_for(process.toolbox.gate, tasks, match), services.records.history
     trees = [history.tree(generation), *([] if against is None else [history.tree(against)])]
-    meter = Meter(kit.config.budget.max_cost_per_day if max_cost is None else max_cost)
+    meter = Meter(services.config.budget.max_cost_per_day if max_cost is None else max_cost)
     scored: list[Scored] = []
     async with Trials(
         process, Setup(model, judge, user, jobs, live_reads, open_mode), meter, progress

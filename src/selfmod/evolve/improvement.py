@@ -5,22 +5,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from selfmod.core.cases import digest
+from selfmod.core.digest import digest
 from selfmod.core.errors import ConfigError, Refusal, SelfmodError, Stop, Waiting
 from selfmod.core.messages import Json
 from selfmod.core.model import Model
 from selfmod.core.names import DEFAULT_USER
-from selfmod.core.prompts import entry_user
 from selfmod.core.tree import Patch, Scores, Tree
-from selfmod.evolve.logbook import Logbook, open_logbook
 from selfmod.evolve.meter import Meter
-from selfmod.evolve.proposing import Proposal, propose
+from selfmod.evolve.progress_file import ProgressFile, open_progress_file
+from selfmod.evolve.proposals import Proposal, propose
 from selfmod.evolve.report import Candidate, Improvement
 from selfmod.evolve.scores import SURE, Outcome, compare, score_of
 from selfmod.evolve.splits import split
 from selfmod.evolve.tasks import TEST, TRAIN, VALIDATION, Task
 from selfmod.evolve.trials import Progress, Setup, Tasks, Trials, silent, tasks_for
-from selfmod.programs.source import readable_diff
+from selfmod.features.program.source import readable_diff
 from selfmod.runtime.process import AgentProcess
 
 ENOUGH_FAILURES = 6
@@ -44,16 +43,16 @@ async def improve(
     progress: Progress = silent,
 ) -> Improvement:
     """After an interruption, an error or a wait, the same call goes on from where this one stood."""
-    kit, config = process.kit, process.config
+    services, config = process.toolbox.services, process.config
     if not config.is_open:
         raise ConfigError(
             f"{process.name} is in strict mode, so nothing can change it. Set execution_mode: open."
         )
-    chosen = tasks_for(kit, tasks, match)
-    splits = split(chosen, kit.records.marks)
+    chosen = tasks_for(process.toolbox.gate, tasks, match)
+    splits = split(chosen, services.records.marks)
     names = [getattr(each, "name", each) for each in (maker, model or process.models()[0], judge)]
     identity = digest(sorted(map(_identity, chosen)), names, config.instructions, config.prompts, live_reads)
-    with open_logbook(
+    with open_progress_file(
         process.home / "improvements" / digest(process.name)[:16], identity[:16], restart
     ) as book:
         if book.found:
@@ -73,28 +72,25 @@ def _identity(task: Task) -> str:
     return digest(task.task, task.answer, task.kind, task.tolerance, task.split, dict(task.replies))
 
 
-def _seen_by(tree: Tree, user: str | None) -> Tree:
-    files = {path: text for path, text in tree.files.items() if entry_user(path) in (None, user)}
-    return Tree(tree.generation, files)
-
-
 class _Search:
     def __init__(
         self,
         process: AgentProcess,
         trials: Trials,
         meter: Meter,
-        book: Logbook,
+        book: ProgressFile,
         splits: Mapping[str, list[Task]],
         label: str,
         progress: Progress,
     ) -> None:
         self._process, self._trials, self._meter, self._book = process, trials, meter, book
         self._splits, self._label, self._progress = splits, label, progress
-        self._history = process.kit.records.history
+        self._history = process.toolbox.services.records.history
         if "start" not in book.found:
             self._write("start", self._history.head())
-        self._start = self._best = _seen_by(self._history.tree(book.found["start"]), DEFAULT_USER)
+        self._start = self._best = self._process.toolbox.layout.seen_by(
+            self._history.tree(book.found["start"]), DEFAULT_USER
+        )
         self._tried: list[Candidate] = []
 
     async def run(self, maker: Model, candidates: int) -> Improvement:
@@ -114,7 +110,7 @@ class _Search:
         caveats = trials.caveats(test, after)
         if self._best is not self._start and (failed := sum(each.failed for each in before)):
             caveats.append(f"{failed} could not be measured at the start, and count as wrong there.")
-        if _seen_by(self._history.tree(), DEFAULT_USER).files != self._best.files:
+        if self._process.toolbox.layout.seen_by(self._history.tree(), DEFAULT_USER).files != self._best.files:
             caveats.append(
                 "The live agent has changed in other ways meanwhile. These figures leave that out."
             )
@@ -140,7 +136,11 @@ class _Search:
                 self._progress(f"Candidate {number}: {maker.name} studies the failures")
                 # No user's entries, which the maker could copy into something that all users get.
                 proposal = await propose(
-                    self._trials, maker, _seen_by(self._best, None).files, examples, self._tried
+                    self._trials,
+                    maker,
+                    self._process.toolbox.layout.seen_by(self._best, None).files,
+                    examples,
+                    self._tried,
                 )
                 self._write(key, asdict(proposal))
             self._tried.append(tried := await self._try(number, Proposal(**self._book.found[key]), held))
@@ -207,7 +207,7 @@ class _Search:
                 return change.generation
         patch = Patch(proposal.edits, self._best.generation, "agent", proposal.reason, scores=scores)
         patch = replace(patch, sources=tuple(proposal.sources), supersedes=tuple(proposal.supersedes))
-        return (await self._process.gate.submit(patch)).generation
+        return (await self._process.toolbox.gate.submit(patch)).generation
 
     async def _measure(
         self, tree: Tree, name: str, tasks: Sequence[Task] = (), label: str = "", repeat: int = 0

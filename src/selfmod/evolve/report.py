@@ -9,7 +9,7 @@ from selfmod.core.text import money
 from selfmod.evolve.meter import Spent
 from selfmod.evolve.plot import plot
 from selfmod.evolve.scores import Comparison, Score
-from selfmod.runtime.writing import write_folder
+from selfmod.runtime.new_folder import write_folder
 
 
 @dataclass(frozen=True)

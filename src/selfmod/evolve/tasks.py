@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
 
-from selfmod.core.cases import digest
+from selfmod.core.digest import digest
 from selfmod.core.errors import ConfigError
 from selfmod.core.runs import MAX_TASK_CHARS
 from selfmod.core.text import clip

@@ -17,16 +17,15 @@ from selfmod.core.model import Model
 from selfmod.core.names import DEFAULT_USER, require_label
 from selfmod.core.paths import user_path
 from selfmod.core.runs import Run
-from selfmod.core.surroundings import ServerConfig
 from selfmod.core.text import clip
 from selfmod.evolve.grading import holds, is_right, judged_right
 from selfmod.evolve.meter import Meter
 from selfmod.evolve.scores import Outcome
 from selfmod.evolve.taskfile import read_tasks
 from selfmod.evolve.tasks import Task, distinct
-from selfmod.evolve.understudy import Understudy, trial_config
-from selfmod.gate.kit import Kit
-from selfmod.gate.wires import in_force
+from selfmod.evolve.trial_agent import TrialAgent, trial_config
+from selfmod.features.servers import ServersFeature
+from selfmod.gate.gate import Gate
 from selfmod.runtime.host import Host
 from selfmod.runtime.process import AgentProcess
 
@@ -42,13 +41,15 @@ def silent(text: str) -> None:
     """The `Progress` for when nobody is watching."""
 
 
-def tasks_for(kit: Kit, tasks: Tasks, match: str) -> list[Task]:
+def tasks_for(gate: Gate, tasks: Tasks, match: str) -> list[Task]:
     if not isinstance(tasks, str | os.PathLike):
         return distinct(
             [replace(t, name=t.name or f"task {n}", match=t.match or match) for n, t in enumerate(tasks, 1)]
         )
     file = user_path(tasks).resolve()
-    if folder := next((each for each in kit.granted().folders if file.is_relative_to(each)), None):
+    if folder := next(
+        (each for each in (gate.granted(None) | gate.approved()).folders if file.is_relative_to(each)), None
+    ):
         raise ConfigError(
             f"The agent is granted {folder}, so it could read the answers. Move {file.name} out of it."
         )
@@ -72,7 +73,7 @@ class Trials:
         self._process, self._setup, self._meter, self._progress = process, setup, meter, progress
         self._user = require_label("a user", setup.user)
         self.model = meter.metered(
-            setup.model or next(iter(process.kit.models(process.options.get("model")).values()))
+            setup.model or next(iter(process.toolbox.services.models(process.options.get("model")).values()))
         )
         self._others = [meter.metered(each) for each in process.config.models]
         self._judge = meter.metered(setup.judge) if setup.judge else self.model
@@ -91,7 +92,7 @@ class Trials:
         await self._stack.aclose()
 
     @asynccontextmanager
-    async def copy(self, files: Mapping[str, str], maker: Model | None = None) -> AsyncIterator[Understudy]:
+    async def copy(self, files: Mapping[str, str], maker: Model | None = None) -> AsyncIterator[TrialAgent]:
         """One for a `maker` may change itself, and never reaches the web, where answers might be found."""
         others = [each for each in self._others if each.name != (maker or self.model).name]
         config = trial_config(
@@ -99,18 +100,18 @@ class Trials:
         )
         if maker and maker.name != self.model.name:
             config = config.model_copy(update={"context_window": None})
-        copy = Understudy(self._process, config, self._home, files, self._setup.live_reads and not maker)
+        copy = TrialAgent(self._process, config, self._home, files, self._setup.live_reads and not maker)
         try:
             await copy.start(resume=False)
             yield copy
         finally:
             await copy.stop()
 
-    async def ask(self, copy: Understudy, text: str, pages: Mapping[str, str]) -> Run:
+    async def ask(self, copy: TrialAgent, text: str, pages: Mapping[str, str]) -> Run:
         """Raises `Stop` if the budget ran out, since the run then shows nothing about the agent."""
         self._meter.require_room()
         conversation = secrets.token_hex(8)
-        copy.seclusion.pages[conversation] = pages
+        copy.isolation.pages[conversation] = pages
         async for event in copy.stream(text, user=self._user, conversation=conversation):
             if isinstance(event, events.Progress):
                 self._progress(event.text)
@@ -130,7 +131,7 @@ class Trials:
         pending, right = enumerate(tasks), 0
         await self.model.context_window(self._relay)  # Loading is no part of any task's time.
 
-        async def lane(shared: Understudy) -> None:
+        async def lane(shared: TrialAgent) -> None:
             nonlocal right
             for number, task in pending:
                 async with AsyncExitStack() as stack:
@@ -151,7 +152,7 @@ class Trials:
 
     def caveats(self, tasks: Sequence[Task], outcomes: Sequence[Outcome]) -> list[str]:
         """Whatever makes these outcomes differ from real use."""
-        kit, said = self._process.kit, []
+        services, said = self._process.toolbox.services, []
         if failed := [each for each in outcomes if each.failed]:
             said.append(
                 f"{len(failed)} could not be measured, and count as wrong. The first: {failed[0].error}"
@@ -161,7 +162,7 @@ class Trials:
                 f"{blocked} asked for the outside world, which is closed to a trial. "
                 "Give tasks `replies`, mark functions as pure, or pass --live-reads."
             )
-        if kit.config.servers or in_force(kit, ServerConfig):
+        if services.config.servers or self._process.toolbox[ServersFeature].in_force():
             said.append("MCP servers were not connected, since their tools may have effects.")
         pairs = zip(tasks, outcomes, strict=True)
         if near := sum(t.kind == "exact" and not o.right and holds(o.reply, t.answer) for t, o in pairs):
@@ -174,8 +175,8 @@ class Trials:
         if isinstance(event, events.Progress):
             self._progress(event.text)
 
-    async def _outcome(self, copy: Understudy, task: Task) -> Outcome:
-        began, redact = time.monotonic(), copy.kit.secrets.redact
+    async def _outcome(self, copy: TrialAgent, task: Task) -> Outcome:
+        began, redact = time.monotonic(), copy.toolbox.services.secrets.redact
         run = await self.ask(copy, task.task, task.replies)
         seconds, error, failed, right = time.monotonic() - began, run.error, run.status == "failed", False
         task = replace(task, task=redact(task.task), answer=redact(task.answer))
@@ -194,6 +195,6 @@ class Trials:
             raise SelfmodError(f"{self._failures} tasks in a row could not be measured. The last: {error}")
         texts = (clip(text, KEPT_CHARS) for text in (task.task, task.answer, run.answer))
         question, expected, reply = texts
-        blocked = run.conversation in copy.seclusion.blocked
+        blocked = run.conversation in copy.isolation.blocked
         costs = (run.model_calls, run.tokens, run.dollars, seconds)
         return Outcome(task.name, question, expected, reply, right, error, failed, blocked, *costs)

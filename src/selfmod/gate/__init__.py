@@ -1,6 +1,1 @@
-"""The one way to change an agent: rules, checks, approval, commit and probation."""
-
-from selfmod.gate.gate import Gate
-from selfmod.gate.kit import Kit
-
-__all__ = ["Gate", "Kit"]
+"""The one way to change an agent: rules, checks, approval and commit. It knows no feature by name."""

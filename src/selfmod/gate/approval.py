@@ -3,33 +3,38 @@
 import inspect
 import logging
 import secrets
+from collections.abc import Sequence
 from dataclasses import replace
 
 from selfmod.core.approvals import Approval, Decision, OnApproval
-from selfmod.core.cases import digest
+from selfmod.core.digest import digest
 from selfmod.core.errors import ConfigError, Refusal, Waiting
-from selfmod.core.names import tool_at
+from selfmod.core.names import DEFAULT_USER
 from selfmod.core.needs import Needs
-from selfmod.core.tree import Check, Patch, Tree
-from selfmod.gate.kit import Kit
-from selfmod.programs.source import readable_diff
+from selfmod.core.tree import Check, Patch
+from selfmod.gate.files import Change, Layout
+from selfmod.services import Services
 
 log = logging.getLogger("selfmod")
 
 
 class Asker:
-    def __init__(self, kit: Kit, callback: OnApproval | None) -> None:
-        self._kit = kit
-        self._approvals = kit.records.approvals
+    def __init__(self, services: Services, layout: Layout, callback: OnApproval | None) -> None:
+        self._services, self._layout = services, layout
+        self._approvals = services.records.approvals
         self._callback = callback
 
-    def must_ask(self, patch: Patch, authority: Needs) -> bool:
+    def must_ask(self, change: Change, authority: Needs) -> bool:
         """Raises `Waiting` or `Refusal` if the same change is pending or has been turned down."""
-        policy = self._kit.config.approval
-        # A tool only runs when it is called. All else steers every later conversation.
-        swayed = policy == "risky" and patch.sources and not all(map(tool_at, patch.edits))
+        patch, policy = change.patch, self._services.config.approval
         # The owner's own patch may be an import, which somebody else wrote.
-        if not (authority or (patch.author == "agent" and (swayed or policy == "always"))):
+        if not (
+            authority
+            or (
+                patch.author == "agent"
+                and (policy == "always" or (policy == "risky" and self._is_risky(change)))
+            )
+        ):
             return False
         if policy == "never":
             raise Refusal(f"the owner has not granted: {authority}. Do without it.")
@@ -42,20 +47,29 @@ class Asker:
             )
         return True
 
-    async def ask_about_change(
-        self, patch: Patch, tree: Tree, authority: Needs, checks: list[Check]
-    ) -> Approval:
+    async def ask_about_change(self, change: Change, authority: Needs, checks: list[Check]) -> Approval:
         """Returns only if the callback approves, with the item still pending: the commit closes it."""
+        patch = change.patch
         approval = Approval(
-            *(secrets.token_hex(4), "change", patch.reason, self._kit.clock.now(), patch.user, patch.run),
+            secrets.token_hex(4),
+            "change",
+            patch.reason,
+            self._services.clock.now(),
+            patch.user,
+            patch.run,
             authority=authority,
             sources=patch.sources,
             patch=patch,
-            diff=readable_diff(tree.files, patch.edits),
+            diff=self._layout.diff(change.before.files, patch.edits),
             checks=tuple(checks),
         )
-        await self._ask(approval, digest(dict(patch.edits)))
+        # A run waits for any other change, and would ask for it again if that were replaced.
+        await self._ask(approval, digest(dict(patch.edits)), self.for_later(patch))
         return approval
+
+    def for_later(self, patch: Patch) -> list[str]:
+        """The paths of the patch that no task needs in order to finish."""
+        return [path for path in patch.edits if (kind := self._layout.find(path)) and not kind.needed_now]
 
     async def confirm(self, wanted: Approval, key: str) -> None:
         """Returns once the owner has confirmed the one call that `key` stands for."""
@@ -67,6 +81,17 @@ class Asker:
             await self._ask(approval, key)
         self._approvals.close(approval.id)
 
+    def _is_risky(self, change: Change) -> bool:
+        """Whether untrusted text may be steering later conversations, or one user changing what all have."""
+        patch = change.patch
+        named = patch.user not in (None, DEFAULT_USER) and not self._services.config.open_mode.share_tools
+        for path in patch.edits:
+            kind = self._layout.kind_of(path)
+            shared = any(kind.owner(path, text) is None for text in change.texts(path))
+            if (patch.sources and kind.steers) or (named and shared and not kind.is_open_to_all(path)):
+                return True
+        return False
+
     def _require_open(self, approval: Approval) -> None:
         if approval.status == "pending":
             raise _waiting(approval.id)
@@ -76,13 +101,13 @@ class Asker:
                 f"the owner rejected this {approval.kind}. Reason: {reason}\nDo not ask for it again."
             )
 
-    async def _ask(self, approval: Approval, key: str) -> None:
-        if (pending := self._approvals.add(approval, key)) != approval.id:
+    async def _ask(self, approval: Approval, key: str, replaces: Sequence[str] = ()) -> None:
+        if (pending := self._approvals.add(approval, key, replaces)) != approval.id:
             raise _waiting(pending)
         decision = await self._decision(approval)
         if decision is False or isinstance(decision, str):
             try:
-                self._approvals.decide(approval.id, "rejected", self._kit.secrets.redact(decision or ""))
+                self._approvals.decide(approval.id, "rejected", self._services.secrets.redact(decision or ""))
             except ConfigError:
                 raise _waiting(approval.id) from None  # It was decided elsewhere meanwhile, and that stands.
         current = self._approvals.get(approval.id)

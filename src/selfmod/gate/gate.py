@@ -1,63 +1,79 @@
 """Takes a patch through the rules, the checks and the owner's approval, and commits it."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
 from operator import or_
 
 from selfmod.core.approvals import Approval, OnApproval
 from selfmod.core.errors import ConfigError, Conflict, Refusal
 from selfmod.core.events import Changed, Emit, ignore
-from selfmod.core.names import tool_at
 from selfmod.core.needs import Needs
 from selfmod.core.text import clip, well_formed
 from selfmod.core.tree import Check, Generation, Patch
-from selfmod.gate import checks, rules
+from selfmod.gate import rules
 from selfmod.gate.approval import Asker
-from selfmod.gate.catalog import Catalog
-from selfmod.gate.kit import Kit
-from selfmod.gate.programs import check_program
-from selfmod.gate.wires import servers_to_approve
-from selfmod.programs.source import PROGRAM
+from selfmod.gate.checks import Report, Trial
+from selfmod.gate.files import Change, Layout
 from selfmod.sandbox import retry_if_lost
+from selfmod.services import Services
 
 _DEFERRED = "The other checks run after approval, when its packages may be installed."
 
 
 class Gate:
-    def __init__(self, kit: Kit, on_approval: OnApproval | None = None) -> None:
-        self.kit = kit
-        self.asker = Asker(kit, on_approval)
+    def __init__(self, services: Services, layout: Layout, on_approval: OnApproval | None = None) -> None:
+        self._services, self.layout = services, layout
+        self.asker = Asker(services, layout, on_approval)
+        self._granted = lru_cache(maxsize=256)(self._work_out_granted)
+
+    def granted(self, user: str | None) -> Needs:
+        """The owner's grants, and those from approvals that a file which `user` sees still declares."""
+        return self._granted(self._services.records.history.head(), user)
+
+    def approved(self) -> Needs:
+        """All that approvals have ever granted."""
+        return reduce(or_, map(Needs.of, self._services.records.history.granted()), Needs())
+
+    def lacking(self, needs: Needs, user: str | None) -> Needs:
+        """What is declared and not granted."""
+        return self._services.grants.lacking(needs, self.granted(user)) if needs else needs
 
     async def submit(self, patch: Patch, emit: Emit = ignore, approval: Approval | None = None) -> Generation:
         """The generation that `patch` became. Raises `Refusal` or `Waiting`, and then nothing has changed."""
-        kit, tried = self.kit, None
+        services, tried = self._services, None
         try:
             # The tree can move while checks run, so go round until all that was found is true of the tree at commit.
             while True:
-                before = kit.catalog()
-                after = kit.catalog_of(before.tree.edited(patch.edits))
-                rules.enforce(kit, patch, before, after)
-                authority = self._authority(patch, after, approval)
-                ask = approval is None and self.asker.must_ask(patch, authority)
-                trials = checks.plan(kit, patch, before, after)
+                before = services.records.history.tree()
+                change = Change(patch, before, before.edited(patch.edits))
+                rules.enforce(services, self.layout, change)
+                # Undoing needs no grant and runs no agent code, so that it works however broken that code is.
+                kinds = self.layout.kinds if patch.kind == "change" else ()
+                authority = reduce(or_, (kind.needs(change) for kind in kinds), Needs())
+                if approval and (more := services.grants.missing(authority, approval.authority)):
+                    raise Refusal(
+                        f"the grants have changed since this was proposed, and it now also needs: {more}."
+                    )
+                ask = approval is None and self.asker.must_ask(change, authority)
+                trials = [trial for kind in kinds for trial in kind.trials(change)]
                 if trials != tried:
                     deferred = bool(ask and authority.packages)
-                    found = await retry_if_lost(partial(self._examine, patch, trials, deferred, emit))
+                    found = await retry_if_lost(partial(self._examine, trials, deferred, emit))
                     if not deferred:
                         tried = trials
                 if ask:
-                    approval = await self.asker.ask_about_change(patch, before.tree, authority, found.checks)
-                elif generation := self._commit(patch, before.tree.generation, found, approval):
+                    approval = await self.asker.ask_about_change(change, authority, found.checks)
+                elif generation := self._commit(patch, before.generation, found, approval):
                     emit(Changed(generation))
                     return generation
         except Refusal as refusal:
-            if approval and kit.records.approvals.is_pending(approval.id):
-                kit.records.approvals.decide(approval.id, "failed", well_formed(str(refusal)))
+            if approval and services.records.approvals.is_pending(approval.id):
+                services.records.approvals.decide(approval.id, "failed", well_formed(str(refusal)))
             raise
 
     async def approve(self, approval_id: str) -> Approval:
         """A change is committed now, if it still passes. A call is made when its run goes on."""
-        approvals = self.kit.records.approvals
+        approvals = self._services.records.approvals
         approval = approvals.get(approval_id)
         if approval.status != "pending":
             raise ConfigError(f"{approval_id} is not pending: it is {approval.status}.")
@@ -68,13 +84,13 @@ class Gate:
         return approvals.get(approval_id)
 
     def reject(self, approval_id: str, reason: str = "") -> Approval:
-        approvals = self.kit.records.approvals
+        approvals = self._services.records.approvals
         approvals.decide(approvals.get(approval_id).id, "rejected", self._clean(reason))
         return approvals.get(approval_id)
 
     async def revert(self, generation: int, reason: str = "") -> Generation:
         """Undo that one change, and keep those that came after it."""
-        history = self.kit.records.history
+        history = self._services.records.history
         tree = history.tree()
         before, after = history.before_and_after(generation)
         if moved := [path for path, text in after.items() if tree.files.get(path) != text]:
@@ -88,60 +104,52 @@ class Gate:
 
     async def rollback(self, generation: int = 0, reason: str = "") -> Generation:
         """Return to that snapshot. It is recorded even if no file differs, since it resets `max_rebuilds`."""
-        history = self.kit.records.history
+        history = self._services.records.history
         tree = history.tree()
         edits = tree.edits_to(history.tree(generation))
         reason = reason or f"Roll back to generation {generation}"
         return await self.submit(Patch(edits, tree.generation, "owner", reason, "rollback"))
 
-    def seed(self, files: Mapping[str, str], granted: Sequence[Mapping[str, Sequence[str]]]) -> None:
+    def seed(self, files: Mapping[str, str], approved: Needs) -> None:
         """Start a trial copy with a tree, and with what approvals have granted. Both have passed a gate before."""
-        assert self.kit.seclusion
-        lists = {
-            kind: list(items) for kind, items in vars(reduce(or_, map(Needs.of, granted), Needs())).items()
-        }
-        new = Generation(1, "host", "rollback", "Copy the agent", self.kit.clock.now(), (), granted=lists)
-        self.kit.records.history.commit(Patch(files, 0, "host", new.reason, "rollback"), new)
+        assert self._services.isolation
+        lists = {kind: list(items) for kind, items in vars(approved).items()}
+        new = Generation(
+            1, "host", "rollback", "Copy the agent", self._services.clock.now(), (), granted=lists
+        )
+        self._services.records.history.commit(Patch(files, 0, "host", new.reason, "rollback"), new)
 
-    async def _examine(
-        self, patch: Patch, trials: list[checks.Trial], deferred: bool, emit: Emit
-    ) -> checks.Examination:
-        found = checks.Examination(self.kit, patch.user, patch.supersedes, emit)
+    async def _examine(self, trials: Sequence[Trial], deferred: bool, emit: Emit) -> Report:
+        report = Report(self._services.secrets, emit)
         for trial in trials:
-            found.read(trial)
-        if patch.kind == "change" and (source := patch.edits.get(PROGRAM)):
-            await check_program(self.kit, source, partial(found.found, PROGRAM))
+            trial.read(report)
         if deferred:
-            found.checks.append(Check("", "deferred", True, _DEFERRED))
-        else:
-            for trial in trials:
-                await found.run(trial)
-        return found
+            report.checks.append(Check("", "deferred", True, _DEFERRED))
+        for trial in () if deferred else trials:
+            await trial.run(report)
+        return report
 
-    def _authority(self, patch: Patch, after: Catalog, approval: Approval | None) -> Needs:
-        """What the patch's tools declare beyond the grants."""
-        names = [name for path in patch.edits if (name := tool_at(path)) and name in after.made]
-        if patch.kind != "change":
-            return Needs()
-        authority = self.kit.lacking(reduce(or_, (after.bundle(name).needs for name in names), Needs()))
-        if authority:
-            self.kit.grants.require_grantable(authority, self.kit.granted())
-        authority |= servers_to_approve(self.kit, patch)
-        if approval and (more := self.kit.grants.missing(authority, approval.authority)):
-            raise Refusal(f"the grants have changed since this was proposed, and it now also needs: {more}.")
-        return authority
+    def _work_out_granted(self, generation: int, user: str | None) -> Needs:
+        grants = self._services.grants
+        if not (approved := self.approved()):
+            return grants.owners
+        declared = (needs for kind in self.layout.kinds for needs in kind.declared(user))
+        resolved = (grants.resolve(needs, grants.owners | approved) for needs in declared)
+        return grants.owners | approved & reduce(or_, resolved, Needs())
 
-    def _commit(
-        self, patch: Patch, head: int, found: checks.Examination, approval: Approval | None
-    ) -> Generation | None:
-        records = self.kit.records
+    def _commit(self, patch: Patch, head: int, found: Report, approval: Approval | None) -> Generation | None:
+        records = self._services.records
         granted = (
             {kind: list(items) for kind, items in vars(approval.authority).items() if items}
             if approval
             else {}
         )
         new = Generation(
-            *(head + 1, patch.author, patch.kind, self._clean(patch.reason), self.kit.clock.now()),
+            head + 1,
+            patch.author,
+            patch.kind,
+            self._clean(patch.reason),
+            self._services.clock.now(),
             paths=tuple(sorted(patch.edits)),
             checks=tuple(found.checks),
             user=patch.user,
@@ -155,9 +163,9 @@ class Gate:
         if not records.history.commit(patch, new):
             return None
         records.cases.drop(found.superseded.keys())
-        for name, (bundle, standing) in found.passed.items():
-            records.versions.set(name, bundle.version, **standing)
+        for finish in found.after_commit:
+            finish()
         return new
 
     def _clean(self, text: str) -> str:
-        return clip(self.kit.secrets.redact(well_formed(text)), 10_000)
+        return clip(self._services.secrets.redact(well_formed(text)), 10_000)

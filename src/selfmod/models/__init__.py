@@ -4,8 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from selfmod.core.config import ProcessConfig
+from selfmod.core.config.manifest import Place
 from selfmod.core.errors import ConfigError
-from selfmod.core.manifest import Place
 from selfmod.core.model import Model
 
 DEFAULT_MODEL = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from selfmod.core.messages import Reply, Request
-from selfmod.core.sizes import tokens_in, with_estimates
+from selfmod.core.tokens import tokens_in, with_estimates
 
 
 def with_usage(reply: Reply, request: Request) -> Reply:

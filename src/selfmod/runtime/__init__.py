@@ -1,1 +1,1 @@
-"""Runs agents: their processes, their runs and the shipped program."""
+"""Runs agents: their processes, their schedulers and their runs."""

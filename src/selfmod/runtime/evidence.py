@@ -8,17 +8,16 @@ from difflib import SequenceMatcher
 from pathlib import Path
 
 from selfmod.core.approvals import Approval
-from selfmod.core.entries import Aside, Entry, Reload, Use
 from selfmod.core.errors import ConfigError
+from selfmod.core.journal import Aside, JournalEntry, Reload, Use
 from selfmod.core.messages import Json, Reply, ToolResult
-from selfmod.core.prompts import entry_user
 from selfmod.core.runs import Run
 from selfmod.core.tree import Generation, diff
-from selfmod.programs.source import PROGRAM, shipped
-from selfmod.runtime.writing import write_folder
+from selfmod.features.base import Toolbox
+from selfmod.features.program.source import PROGRAM
+from selfmod.runtime.new_folder import write_folder
 from selfmod.store import Records
 from selfmod.store.journal import KINDS
-from selfmod.toolbox.toolbox import CHANGING_TOOLS
 
 _MESSAGES = ("user", "note", "reply", "result")
 _COSTS = ("model_calls", "tool_calls", "irreversible_calls", "input_tokens", "output_tokens", "dollars")
@@ -27,19 +26,21 @@ Row = dict[str, Json]
 Files = dict[str, str | None]
 
 
-def write_evidence(records: Records, folder: Path, run_id: str | None = None) -> Row:
+def write_evidence(toolbox: Toolbox, folder: Path, run_id: str | None = None) -> Row:
     """Write the bundle of a run and its sparks, by default of the latest task or objective. Returns its summary."""
+    records = toolbox.services.records
     runs = _with_sparks(records, _find(records, run_id))
     user = runs[0].user
     entries = sorted((each for run in runs for each in records.journal.of_run(run.id)), key=lambda e: e.id)
     generations = _generations(records, runs, entries)
     asked = records.approvals.of_runs([run.id for run in runs])
-    before, after, interleaved = _changes(records, generations, user)
+    before, after, interleaved = _changes(toolbox, generations, user)
 
     rows = _journal_rows(records, entries, generations)
-    made = [_generation_row(each, user, rows) for each in generations]
+    made = [_generation_row(each, rows) for each in generations]
     waited = [_approval_row(each) for each in asked]
     events = _in_order(rows, [*waited, *made])
+    changing = {name for name, tool in toolbox.all_meta.items() if tool.effect == "changes"}
     summary = {
         "agent": records.name,
         "run": asdict(runs[0]),
@@ -48,7 +49,7 @@ def write_evidence(records: Records, folder: Path, run_id: str | None = None) ->
         "generations": made,
         "changed": sorted(after),
         "interleaved": interleaved,
-        "refusals": [row for row in rows if row.get("ok") is False and row["name"] in CHANGING_TOOLS],
+        "refusals": [row for row in rows if row.get("ok") is False and row["name"] in changing],
         "reloads": [row for row in rows if row["event"] == "reload"],
         "approvals": waited,
         "cost": {name: sum(getattr(run, name) for run in runs) for name in _COSTS},
@@ -60,7 +61,7 @@ def write_evidence(records: Records, folder: Path, run_id: str | None = None) ->
         "events.jsonl": "".join(map(_json, events)),
     }
     if PROGRAM in after:
-        files["program.diff"] = diff({PROGRAM: shipped()}, {PROGRAM: after[PROGRAM] or shipped()})
+        files["program.diff"] = toolbox.layout.diff({}, {PROGRAM: after[PROGRAM]})
     files |= {f"before/{path}": text for path, text in before.items() if text is not None}
     write_folder(folder, files, ("before",))
     return summary
@@ -90,7 +91,7 @@ def _with_sparks(records: Records, run: Run) -> list[Run]:
     return list(found.values())
 
 
-def _generations(records: Records, runs: Sequence[Run], entries: Sequence[Entry]) -> list[Generation]:
+def _generations(records: Records, runs: Sequence[Run], entries: Sequence[JournalEntry]) -> list[Generation]:
     """Those that the runs made, and the host's reverts of their programs, which name no run."""
     ids = {run.id for run in runs}
     reloaded = {each.body.generation for each in entries if isinstance(each.body, Reload)}
@@ -104,21 +105,17 @@ def _generations(records: Records, runs: Sequence[Run], entries: Sequence[Entry]
     return found
 
 
-def _visible(path: str, user: str) -> bool:
-    return entry_user(path) in (None, user)
-
-
 def _changes(
-    records: Records, generations: Iterable[Generation], user: str
+    toolbox: Toolbox, generations: Iterable[Generation], user: str
 ) -> tuple[Files, Files, list[str]]:
     """The changed files before and after, and those that someone else also changed along the way."""
     before: Files = {}
     after: Files = {}
     interleaved = set()
     for each in generations:
-        found, left = records.history.before_and_after(each.generation)
+        found, left = toolbox.services.records.history.before_and_after(each.generation)
         for path, new in left.items():
-            if not _visible(path, user):
+            if not toolbox.layout.is_visible(path, new or found[path] or "", user):
                 continue
             old, so_far = found[path], after.get(path, found[path])
             before.setdefault(path, old)
@@ -145,12 +142,14 @@ def _replayed(old: str, new: str, onto: str) -> str:
     return "\n".join(lines)
 
 
-def _journal_rows(records: Records, entries: Sequence[Entry], generations: Sequence[Generation]) -> list[Row]:
+def _journal_rows(
+    records: Records, entries: Sequence[JournalEntry], generations: Sequence[Generation]
+) -> list[Row]:
     rows: list[Row] = []
-    calls: dict[tuple[str, str], tuple[Entry, Row]] = {}
+    calls: dict[tuple[str, str], tuple[JournalEntry, Row]] = {}
     authors = {each.run for each in generations}
 
-    def made(entry: Entry, call_id: str) -> int | None:
+    def made(entry: JournalEntry, call_id: str) -> int | None:
         found = (
             records.history.made_by(entry.run, call_id, entry.generation) if entry.run in authors else None
         )
@@ -175,19 +174,9 @@ def _journal_rows(records: Records, entries: Sequence[Entry], generations: Seque
     return rows
 
 
-def _generation_row(generation: Generation, user: str, rows: Sequence[Row]) -> Row:
-    row = asdict(generation)
-    return (
-        {"event": "generation"}
-        | row
-        | {
-            "paths": [path for path in generation.paths if _visible(path, user)],
-            "checks": [check for check in row["checks"] if _visible(check["path"], user)],
-            "call_id": next(
-                (each["call_id"] for each in rows if each.get("made") == generation.generation), None
-            ),
-        }
-    )
+def _generation_row(generation: Generation, rows: Sequence[Row]) -> Row:
+    call = next((each["call_id"] for each in rows if each.get("made") == generation.generation), None)
+    return {"event": "generation", **asdict(generation), "call_id": call}
 
 
 def _approval_row(approval: Approval) -> Row:

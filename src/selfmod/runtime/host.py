@@ -2,24 +2,22 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
 from contextlib import suppress
 from contextvars import Context
 from functools import cached_property
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 from selfmod.core.errors import ConfigError, SelfmodError, StoreError
-from selfmod.core.events import Event
 from selfmod.core.messages import Json
 from selfmod.core.model import Model
 from selfmod.models import open_model
+from selfmod.runtime.scheduler.temporal import TemporalScheduler
 from selfmod.sandbox import Sandbox
 from selfmod.store import Store
 
 if TYPE_CHECKING:
-    from selfmod.runtime.live import Live
     from selfmod.runtime.scheduler.base import Scheduler
     from selfmod.store.channel import Channel
 
@@ -28,25 +26,38 @@ SHARED_WATCH_SECONDS = 0.5
 ROUTINE_TICKS = 50
 
 log = logging.getLogger("selfmod")
-_hosts: dict[tuple[asyncio.AbstractEventLoop, Path], "Host"] = {}
+_hosts: dict[tuple[asyncio.AbstractEventLoop, Path], "Host[Any]"] = {}
 
 
-class Host:
+class Attended(Protocol):
+    """An agent that the host keeps in step with the store."""
+
+    name: str
+    generation: int | None
+
+    async def sync(self) -> None: ...
+
+    def adopt(self) -> None: ...
+
+
+A = TypeVar("A", bound=Attended)
+
+
+class Host(Generic[A]):
     def __init__(self, home: Path) -> None:
         self.is_worker = False
-        self.receivers: dict[str, Callable[[str, list[Event | None], bool], None]] = {}
         self._listening: asyncio.Task[None] | None = None
         self.store = Store(home)
         self.hands_off = self.store.hands_off
         self.sandbox = Sandbox()
         self._models: dict[str, Model] = {}
         self._members = 0
-        self.lives: dict[str, Live] = {}
+        self.agents: dict[str, A] = {}
         self.schedulers: set[Scheduler] = set()
         self._watching: asyncio.Task[None] | None = None
 
     @staticmethod
-    def join(home: Path) -> "Host":
+    def join(home: Path) -> "Host[Any]":
         key = (asyncio.get_running_loop(), home)
         host = _hosts[key] = _hosts.get(key) or Host(home)
         host._members += 1
@@ -79,13 +90,14 @@ class Host:
     def listen(self) -> None:
         """Hear the workers' reports from now on."""
         if self._listening is None:
-            from selfmod.runtime.reports import read_report
+            from selfmod.runtime.scheduler.worker_events import read_report
 
             def receive(message: Json) -> None:
                 agent, run, events, ended = read_report(message)
                 with suppress(StoreError):  # Watchers ask the store as well.
-                    if agent in self.receivers:
-                        self.receivers[agent](run, events, ended)
+                    for scheduler in self.schedulers:
+                        if isinstance(scheduler, TemporalScheduler) and scheduler.agent == agent:
+                            scheduler.receive(run, events, ended)
 
             async def keep_listening() -> None:
                 while True:
@@ -100,13 +112,13 @@ class Host:
         self.schedulers.add(scheduler)
         self._watching = self._watching or asyncio.create_task(self._watch(), context=Context())
 
-    def watch(self, live: "Live") -> None:
+    def watch(self, agent: A) -> None:
         """Keep an agent in step with what is written to the store, by this process or another."""
-        self.lives[live.kit.records.name] = live
+        self.agents[agent.name] = agent
 
-    def unwatch(self, live: "Live") -> None:
-        if self.lives.get(live.kit.records.name) is live:
-            del self.lives[live.kit.records.name]
+    def unwatch(self, agent: A) -> None:
+        if self.agents.get(agent.name) is agent:
+            del self.agents[agent.name]
 
     async def _watch(self) -> None:
         """One cheap question for all agents, so that idle ones cost nothing."""
@@ -125,15 +137,15 @@ class Host:
 
     async def _catch_up(self, elsewhere: bool) -> None:
         for name, generation in self.store.generations().items():
-            if (live := self.lives.get(name)) and live.generation != generation:
+            if (agent := self.agents.get(name)) and agent.generation != generation:
                 try:
-                    await live.sync()
+                    await agent.sync()
                 except ConfigError as error:  # One agent's trouble must not hold up the others.
                     log.error("%s: %s", name, error)
         if elsewhere and not self.hands_off:
             for name in self.store.neglected():
-                if (live := self.lives.get(name)) and live.company:
-                    live.inbox.adopt()
+                if agent := self.agents.get(name):
+                    agent.adopt()
         for scheduler in self.schedulers:
             scheduler.recheck()
             if elsewhere:

@@ -2,8 +2,8 @@
 
 import os
 
+from selfmod.core.config.manifest import MAX_BYTES, Manifest
 from selfmod.core.errors import ConfigError
-from selfmod.core.manifest import MAX_BYTES, Manifest
 from selfmod.core.paths import user_path
 from selfmod.models import require_models
 

@@ -1,36 +1,170 @@
 """`AgentProcess`: one agent, and the ways to set it to work."""
 
 import asyncio
+import json
+import os
 import secrets
-from collections.abc import AsyncGenerator, Callable, Mapping
-from contextlib import suppress
+from collections.abc import AsyncGenerator, Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import Literal
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Literal, Self
 
+from selfmod.core.approvals import Approval, OnApproval
+from selfmod.core.clock import Clock
+from selfmod.core.config import ProcessConfig
+from selfmod.core.config.manifest import Manifest
+from selfmod.core.digest import digest
 from selfmod.core.erasure import Erasure
-from selfmod.core.errors import Busy, ConfigError, Ended
-from selfmod.core.events import Event, Finished
+from selfmod.core.errors import Busy, ConfigError, Ended, SelfmodError, Stop, Waiting
+from selfmod.core.events import Event, Finished, ignore
 from selfmod.core.guests import guest_of
-from selfmod.core.messages import Json, ToolResult
-from selfmod.core.names import DEFAULT_USER, require_label
+from selfmod.core.journal import JournalEntry
+from selfmod.core.messages import Json, ToolCall, ToolResult, ToolSpec
+from selfmod.core.names import DEFAULT_USER, require_agent_name, require_label, require_user
 from selfmod.core.paths import history_path
-from selfmod.core.runs import EVENTS, MAX_TASK_CHARS, Run
+from selfmod.core.runs import EVENTS, MAX_TASK_CHARS, Run, RunRecord
 from selfmod.core.text import clip, well_formed
-from selfmod.core.trigger import TriggerEvent
-from selfmod.runtime.direct_calls import call_directly
-from selfmod.runtime.introspection import findings
-from selfmod.runtime.oversight import Oversight
-from selfmod.runtime.reflection import reflection
+from selfmod.core.tree import Generation
+from selfmod.core.trigger_event import TriggerEvent
+from selfmod.features.base import Caller, Toolbox
+from selfmod.features.children import ChildrenFeature
+from selfmod.features.library import LibraryFeature
+from selfmod.features.memory.owner_api import Memories
+from selfmod.features.mission import Mission, MissionFeature
+from selfmod.features.program.source import readable_diff
+from selfmod.features.prompts.owner_api import Prompts
+from selfmod.features.registry import FEATURES
+from selfmod.features.servers import ServersFeature
+from selfmod.features.tools import ToolsFeature
+from selfmod.features.tools import owner_api as tools_api
+from selfmod.features.tools.info import ToolInfo
+from selfmod.features.tools.unused import unused
+from selfmod.features.triggers import Trigger, TriggersFeature, event_run
+from selfmod.models import require_models, require_spec
+from selfmod.runtime import messaging
+from selfmod.runtime.evidence import write_evidence
+from selfmod.runtime.host import Host
+from selfmod.runtime.manifests import load_manifest
+from selfmod.runtime.reflection.findings import findings
+from selfmod.runtime.reflection.task import reflection
 from selfmod.runtime.retention import prune
+from selfmod.runtime.running_agent import RunningAgent
 from selfmod.runtime.scheduler.base import Watcher
-from selfmod.runtime.triggers import event_run
+from selfmod.runtime.status import AgentStatus, State, status_of
+from selfmod.sandbox import Sandbox
+from selfmod.services import Services, services_for
+from selfmod.store import Records, Store
 from selfmod.store.runs import UNFINISHED
+from selfmod.store.store import default_home
+from selfmod.store.waits import SUSPENDED
 
 STOP_SECONDS = 20
 
 
-class AgentProcess(Oversight):
+class AgentProcess:
     """The name is the agent's identity: processes with the same name and home share one history."""
+
+    def __init__(
+        self,
+        name: str,
+        config: ProcessConfig | None = None,
+        *,
+        home: str | os.PathLike[str] | None = None,
+        clock: Clock | None = None,
+        on_approval: OnApproval | None = None,
+    ) -> None:
+        self.name = require_agent_name(name)
+        self.config = config or ProcessConfig()
+        self.home = Path(home).expanduser().resolve() if home else default_home()
+        self.on_approval = on_approval
+        self.options: dict[str, Json] = {}
+        self.manifest: Manifest | None = None
+        self.runtime: object | None = None
+        self.parent: str | None = None
+        self.children: dict[str, Self] = {}
+        self.prompts = Prompts(self.view, lambda: self.toolbox)
+        self.memories = Memories(lambda: self.toolbox)
+        self._clock = clock or Clock()
+        self._running: RunningAgent | None = None
+        self._stopped = False
+        self._spawned_for: str | None = None
+
+    @classmethod
+    def from_manifest(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        home: str | os.PathLike[str] | None = None,
+        clock: Clock | None = None,
+        on_approval: OnApproval | None = None,
+    ) -> Self:
+        manifest = load_manifest(path)
+        process = cls(manifest.name, manifest.config, home=home, clock=clock, on_approval=on_approval)
+        process.manifest = manifest
+        return process
+
+    async def start(self, *, resume: bool = True) -> None:
+        """Get ready for tasks. With `resume`, also carry on unfinished runs, listen to triggers and start children."""
+        require_models(self.config)
+        if model := self.options.get("model"):
+            require_spec(model)
+        self._stopped = False
+        agent = self._open()
+        if agent.host.hands_off and self.options.keys() - {"model"}:
+            raise ConfigError(
+                "Workers grant only what their manifests do, so --grant-fs and --grant-host cannot work."
+            )
+        # The name may have been another user's child before, whose tools must not come along.
+        if self._spawned_for:
+            marks, user = agent.services.records.marks, digest(self._spawned_for)
+            if marks.get("spawned for", lambda: user) != user:
+                await agent.toolbox.gate.rollback(reason="Spawned anew for another user")
+                marks.change("spawned for", lambda _: user)
+        agent.services.records.runs.end_waits(("budget", "outage"))  # The limits or the key may be new.
+        agent.warm()
+        if resume:
+            agent.on_change = self._sync_children
+            agent.take_up_duties()
+            await agent.sync()
+
+    async def stop(self, drain: float = 0) -> None:
+        """Runs in progress get `drain` seconds to finish. The others are kept, and the next `start` carries them on."""
+        agent, children, self.children = self._running, self.children, {}
+        if agent:
+            agent.on_change = None
+        if agent and drain:
+            agent.host.unwatch(agent)
+            await asyncio.gather(
+                agent.listeners.close(),
+                agent.scheduler.drain(drain),
+                *(c.stop(drain) for c in children.values()),
+            )
+        agent, self._running, self._stopped = self._running, None, True
+        await asyncio.gather(*(child.stop() for child in children.values()))
+        if agent:
+            await agent.close()
+
+    async def __aenter__(self) -> Self:
+        await self.start()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.stop()
+
+    async def suspend(self) -> None:
+        """Hold every run at the end of its step, in all processes and across restarts. Tasks are still taken."""
+        self._set_awake(False)
+
+    async def resume(self) -> None:
+        self._set_awake(True)
+
+    @property
+    def state(self) -> State:
+        if self._running is None:
+            return "stopped" if self._stopped else "created"
+        return "suspended" if self._running.services.records.marks.get(SUSPENDED) else "running"
 
     async def ask(self, text: str, *, user: str = DEFAULT_USER, conversation: str | None = None) -> Run:
         """The run, once it has ended. With no `conversation`, a new one is started."""
@@ -51,17 +185,17 @@ class AgentProcess(Oversight):
         run = replace(self._new_run(text, user, conversation), kind=kind)
         if kind == "guest":
             run = replace(run, user=guest_of(run.conversation))
-        return _events(lambda watcher: self._open().inbox.add(run, watcher))
+        return _events(lambda watcher: self._open().scheduler.add(run, watcher))
 
     def follow(self, run: Run) -> AsyncGenerator[Event, None]:
         """The remaining events of a run from `inject` or `unfinished`. It is carried on if nobody else holds it."""
-        return _events(lambda watcher: self._open().inbox.follow(run, watcher))
+        return _events(lambda watcher: self._open().scheduler.follow(run, watcher))
 
     async def events(self) -> AsyncGenerator[tuple[Run, Event], None]:
         """The events of every run that this process works on, from the first read until the generator is closed."""
         queue: asyncio.Queue[tuple[Run, Event]] = asyncio.Queue()
-        self._open().inbox.listen()
-        observers = self._open().inbox.observers
+        self._open().scheduler.listen()
+        observers = self._open().scheduler.observers
         observers.append(queue.put_nowait)
         try:
             while True:
@@ -74,46 +208,48 @@ class AgentProcess(Oversight):
 
         Raises `Busy` if the inbox is full. Without `start`, it is left for a server or `selfmod resume`.
         """
-        live, checked = self._open(), self._new_run(event.as_task(), user, EVENTS + event.trigger_id)
-        run = replace(event_run(live.kit, event, checked.task, checked.user), options=self.options)
-        return live.inbox.accept(run, start)
+        agent, checked = self._open(), self._new_run(event.as_task(), user, EVENTS + event.trigger_id)
+        run = replace(event_run(agent.services, event, checked.task, checked.user), options=self.options)
+        return agent.scheduler.accept(run, start).public()
 
     def deliver(self, path: str, headers: Mapping[str, str], body: bytes, *, authorized: bool = False) -> Run:
         """Take a webhook's request. Raises `Unsigned`, `TooLarge`, `Busy`, `Ended`, or `ConfigError` for its path."""
-        live = self._open()
-        return live.inbox.accept(live.triggers.webhook(path, headers, body, authorized))
+        agent = self._open()
+        return agent.scheduler.accept(agent.triggers.webhook(path, headers, body, authorized)).public()
 
     def publish(
         self, event_type: str, payload: Json = None, *, source: str = "", event_id: str | None = None
     ) -> list[Run]:
         """Fire the `event` triggers that listen for this, and the `message` triggers with it as their topic."""
-        live = self._open()
-        found = live.triggers.listening("event", event_type=event_type, event_source=source)
-        found += live.triggers.listening("message", topic=event_type)
+        agent = self._open()
+        found = agent.triggers.listening("event", event_type=event_type, event_source=source)
+        found += agent.triggers.listening("message", topic=event_type)
         event = {"type": event_type, "source": source, "payload": payload}
         try:
-            runs = [live.triggers.run_for(trigger, event, event_id) for trigger in found]
+            runs = [agent.triggers.run_for(trigger, event, event_id) for trigger in found]
         except Ended:
             return []
         # All or none.
-        if len(runs) > 1 and live.kit.records.runs.queued() + len(runs) > self.config.max_queue:
+        if len(runs) > 1 and agent.services.records.runs.queued() + len(runs) > self.config.max_queue:
             raise Busy(f"{self.name} has no room for this event under its max_queue. Try again later.")
-        return [live.inbox.accept(run) for run in runs]
+        return [agent.scheduler.accept(run).public() for run in runs]
 
     def retry(self, run_id: str, *, start: bool = True) -> Run:
         """Queue a failed or stopped run again, with a fresh budget of its own. `start` is as for `inject`."""
-        live = self._open()
-        run = live.kit.records.runs.requeue(self.run(run_id).id, live.inbox.holder if start else None)
+        agent = self._open()
+        run = agent.services.records.runs.requeue(
+            self.run(run_id).id, agent.scheduler.holder if start else None
+        )
         if run is None:
             raise ConfigError(f"The run {run_id} has not failed or stopped.")
         if start:
-            live.inbox.follow(run)
-        return run
+            agent.scheduler.follow(run)
+        return run.public()
 
     async def retry_all(self, *, start: bool = True) -> list[str]:
         """Queue every event that was set aside again, oldest first. Returns the ids of their runs."""
         retried = []
-        for place in reversed(self.kit.records.runs.places_set_aside()):
+        for place in reversed(self.toolbox.services.records.runs.places_set_aside()):
             with suppress(ConfigError):  # Somebody else was quicker.
                 retried.append(self.retry(place.id, start=start).id)
             await asyncio.sleep(0)
@@ -124,13 +260,13 @@ class AgentProcess(Oversight):
 
         The events that were set aside stay, unless `set_aside`.
         """
-        return await prune(self.kit.records, self._clock.now(), days, set_aside)
+        return await prune(self.toolbox.services.records, self._clock.now(), days, set_aside)
 
     def start_objective(self, text: str, *, user: str = DEFAULT_USER, conversation: str | None = None) -> Run:
         """Queue a task that may go on over many turns and reloads."""
         run = replace(self._new_run(text, user, conversation), kind="objective")
-        self._open().inbox.add(run)
-        return run
+        self._open().scheduler.add(run)
+        return run.public()
 
     async def pursue(self, text: str, *, user: str = DEFAULT_USER, conversation: str | None = None) -> Run:
         """`start_objective`, and wait until it ends or waits."""
@@ -138,31 +274,33 @@ class AgentProcess(Oversight):
 
     def pause(self, run_id: str, paused: bool = True) -> None:
         """Hold a run at the end of its step, in whichever process, until it is let go with `paused=False`."""
-        live = self._open()
-        runs = live.kit.records.runs
+        agent = self._open()
+        runs = agent.services.records.runs
         run = runs.get(run_id)
         if run is None or run.status not in UNFINISHED or runs.order_for(run_id) == "stop":
             raise ConfigError(f"There is no unfinished run {run_id}.")
         runs.order(run_id, "pause" if paused else None)
         if not paused:
-            live.inbox.follow(run)
+            agent.scheduler.follow(run)
 
     def cancel(self, run_id: str) -> None:
         """End a run, as `stopped`: at once here, and after its step in another process."""
-        self._open().inbox.cancel(run_id)
+        self._open().scheduler.cancel(run_id)
 
     def start_reflection(
         self, focus: str = "", *, user: str = DEFAULT_USER, introspect: bool = False
     ) -> Run | None:
         """Queue a reflection. With `introspect` it is on what the journal shows, and None if that is nothing."""
-        live, user = self._open(), require_label("a user", user)
-        kit = live.kit
-        found = findings(kit, user) if introspect else []
-        run = reflection(kit, user, clip(kit.secrets.redact(well_formed(focus)), 10_000), found)
+        agent, user = self._open(), require_user(user)
+        services = agent.services
+        found = findings(agent.toolbox, user) if introspect else []
+        run = reflection(
+            agent.toolbox, user, clip(services.secrets.redact(well_formed(focus)), 10_000), found
+        )
         if introspect and not found:
             return None
-        live.inbox.add(run := replace(run, options=self.options))
-        return run
+        agent.scheduler.add(run := replace(run, options=self.options))
+        return run.public()
 
     async def reflect(
         self, focus: str = "", *, user: str = DEFAULT_USER, introspect: bool = False
@@ -182,14 +320,22 @@ class AgentProcess(Oversight):
         """Call a tool or a permitted meta-tool as the model would, with no model. Unless `confirmed`, it is
         an MCP client's call: it counts toward the budget, is untrusted, and is refused if it is irreversible.
         """
-        return await call_directly(self._open().toolbox, tool, arguments or {}, user, confirmed)
+        toolbox, user = self.toolbox, require_user(user)
+        await toolbox.refresh()
+        caller = Caller(toolbox, user, toolbox.services.records.history.head(), confirmed=confirmed)
+        try:
+            if not confirmed:
+                toolbox.services.budget.charge(RunRecord("", user, "", tool, self._clock.now()), "tool_calls")
+            return await toolbox.call(caller, ToolCall("call", tool, json.dumps(dict(arguments or {}))))
+        except (Stop, Waiting) as halt:
+            return ToolResult("call", tool, str(halt), ok=False)
 
     async def erase_user(self, user: str) -> Erasure:
         """Remove a user's conversations, entries, memories and recorded calls for good, from the history too."""
-        live, user = self._open(), require_label("a user", user)
-        runs = live.kit.records.runs
+        agent, user = self._open(), require_user(user)
+        runs = agent.services.records.runs
         while run := next(iter(runs.unfinished(1, user)), None):
-            if not live.inbox.may_take(run):
+            if not agent.scheduler.may_take(run):
                 raise ConfigError(f"Another process is working for {user}. Stop it, or let it finish.")
             self.cancel(run.id)
             try:
@@ -200,22 +346,277 @@ class AgentProcess(Oversight):
                 ) from None
         for child in self.children.values():
             await child.erase_user(user)
-        for name in live.host.store.children_of(self.name) - self.children.keys():
-            live.host.store.records(name).history.erase(user, self._clock.now())
+        for name in agent.host.store.children_of(self.name) - self.children.keys():
+            agent.host.store.records(name).history.erase(user, self._clock.now(), agent.toolbox.layout)
         history_path(self.home, self.name, user).unlink(missing_ok=True)
-        erasure = live.kit.records.history.erase(user, self._clock.now())
-        await live.toolbox.remote.refresh()  # It ends the user's sessions.
+        erasure = agent.services.records.history.erase(user, self._clock.now(), agent.toolbox.layout)
+        await agent.toolbox.refresh()  # It ends the user's sessions.
         return erasure
 
-    def _new_run(self, task: str, user: str, conversation: str | None) -> Run:
+    def status(self) -> AgentStatus:
+        with self.view() as toolbox:
+            return status_of(toolbox, self.state, self.options.get("model"))
+
+    def tools(self, only: Collection[str] | None = None, *, user: str | None = None) -> list[ToolInfo]:
+        """Those that `user` can call, or else every user's."""
+        with self.view() as toolbox:
+            return tools_api.list_tools(toolbox[ToolsFeature].tools, only, user and require_user(user))
+
+    def tool_names(self) -> list[str]:
+        """A user's own tool is named `USER/NAME`."""
+        with self.view() as toolbox:
+            return tools_api.tool_keys(toolbox[ToolsFeature].tools)
+
+    async def share_tool(self, name: str, user: str | None = None) -> Generation:
+        """Make one user's tool everyone's. `user` is needed only if several have a tool of that name."""
+        return await tools_api.share(self.toolbox[ToolsFeature].tools, name, user and require_user(user))
+
+    def log(self, limit: int | None = None) -> list[Generation]:
+        """The generations, oldest first."""
+        with self._records() as records:
+            return records.history.log(limit)
+
+    def diff(self, generation: int) -> str:
+        with self._records() as records:
+            return readable_diff(*records.history.before_and_after(generation))
+
+    def runs(self, limit: int = 20) -> list[Run]:
+        """The latest runs and every unfinished one, newest first."""
+        with self._records() as records:
+            latest = records.runs.newest(limit)
+            listed = {run.id for run in latest}
+            return _public(
+                latest + [run for run in reversed(records.runs.unfinished()) if run.id not in listed]
+            )
+
+    def unfinished(self) -> list[Run]:
+        """The runs that were left unfinished, and that no living process is working on."""
+        with self._records() as records:
+            return [] if records.hands_off else _public(records.runs.abandoned())
+
+    def family(self, run: Run) -> list[Run]:
+        """A run's sparks and their reports, and so on, as they are now."""
+        with self._records() as records:
+            return [each.public() for each in records.runs.family(run.root or run.id) if each.id != run.id]
+
+    def models(self) -> list[str]:
+        """The default model, then the others that a program may choose."""
+        with self.view() as toolbox:
+            return list(toolbox.services.models(self.options.get("model")))
+
+    def choose_model(self, spec: str | None) -> None:
+        """Use `spec` from the next run on, across restarts, until the configured model changes. None undoes it."""
+        services = self.toolbox.services
+        if spec is not None:
+            require_spec(require_label("a model", spec, 1000))
+        services.records.model.set(spec, services.configured_model)
+        services.records.runs.end_waits(("outage",))
+        self._open().hooks.preferred_model = None
+        self.options = {key: value for key, value in self.options.items() if key != "model"}
+
+    def pending(self) -> list[Approval]:
+        """What waits for the owner, oldest first."""
+        with self._records() as records:
+            return records.approvals.pending()
+
+    async def approve(self, approval_id: str) -> Approval:
+        """Raises `Refusal` if a change no longer passes the gate. Either way, the runs that waited go on."""
+        agent = self._open()
+        try:
+            return await agent.toolbox.gate.approve(approval_id)
+        finally:
+            agent.scheduler.recheck()
+
+    async def reject(self, approval_id: str, reason: str = "") -> Approval:
+        """The model is told `reason`, now and whenever it proposes the same change again."""
+        agent = self._open()
+        rejected = agent.toolbox.gate.reject(approval_id, reason)
+        agent.scheduler.recheck()
+        return rejected
+
+    def unused_tools(self, days: float | None = None) -> dict[str, datetime]:
+        """The agent's tools that have long been neither called nor changed, each with when it last was."""
+        with self.view() as toolbox:
+            return unused(toolbox[ToolsFeature].tools, days)
+
+    async def retire(self, names: Collection[str]) -> Generation:
+        """Remove tools of the agent's, as one generation that can be reverted. The names are as in `tool_names`."""
+        return await tools_api.retire(self.toolbox[ToolsFeature].tools, names)
+
+    async def revert(self, generation: int, reason: str = "") -> Generation:
+        """Undo that change alone, as a new generation."""
+        return await self.toolbox.gate.revert(generation, reason)
+
+    async def rollback(self, generation: int = 0, reason: str = "") -> Generation:
+        """Return to that generation's tree, as a new generation."""
+        return await self.toolbox.gate.rollback(generation, reason)
+
+    def generation(self, number: int) -> Generation:
+        with self._records() as records:
+            return records.history.get(number)
+
+    def run(self, run_id: str) -> Run:
+        with self._records() as records:
+            if run := records.runs.get(well_formed(run_id)):
+                return run.public()
+        raise ConfigError(f"{self.name} has no run {run_id}.")
+
+    def journal(self, run_id: str) -> list[JournalEntry]:
+        with self._records() as records:
+            return records.journal.of_run(self.run(run_id).id)
+
+    def set_aside(self, limit: int = 100) -> list[Run]:
+        """The events that kept failing or met a limit, newest first. `retry` queues one again."""
+        with self._records() as records:
+            return _public(records.runs.set_aside(limit))
+
+    def triggers(self) -> list[Trigger]:
+        with self.view() as toolbox:
+            return list(toolbox[TriggersFeature].active().values())
+
+    def webhook_secret(self, trigger: Trigger) -> str:
+        with self.view() as toolbox:
+            return toolbox[TriggersFeature].secret(trigger)
+
+    def mission(self) -> Mission | None:
+        with self.view() as toolbox:
+            return toolbox[MissionFeature].state()
+
+    async def offered(self, user: str = DEFAULT_USER, *, in_run: bool = True) -> list[ToolSpec]:
+        """Meta-tools, tools, and those of MCP servers. Of a large library, only the owner's.
+
+        Unless `in_run`, only those that `call` can use.
+        """
+        toolbox = self.toolbox
+        await toolbox.refresh()
+        left_out = {name for name, tool in toolbox.meta.items() if tool.needs_run and not in_run}
+        return [
+            spec
+            for spec in toolbox[LibraryFeature].offer(require_user(user), "task")
+            if spec.name not in left_out
+        ]
+
+    async def context_window(self) -> int:
+        """How many tokens a request and its reply may hold. Raises `ModelError`."""
+        agent = self._open()
+        model, *_ = agent.services.models(agent.hooks.preferred_model).values()
+        return self.config.context_window or await agent.host.model(model).context_window(ignore)
+
+    def write_evidence(self, folder: str | os.PathLike[str], run_id: str | None = None) -> dict[str, Json]:
+        """Write a run's record, by default the latest task's, into a new folder. Returns its summary."""
+        with self.view() as toolbox:
+            return write_evidence(toolbox, Path(folder), run_id)
+
+    async def servers(self) -> dict[str, str | None]:
+        """Each MCP server, with the reason that it does not answer, if it does not."""
+        remote = self.toolbox[ServersFeature]
+        await remote.refresh()
+        return remote.errors()
+
+    def spawned(self) -> dict[str, Self]:
+        """A process, not yet started, for each child that the tree now holds."""
+        with self.view() as toolbox:
+            configs = toolbox[ChildrenFeature].configs()
+        children = {}
+        for name, (user, config) in configs.items():
+            child = children[name] = type(self)(
+                name, config, home=self.home, clock=self._clock, on_approval=self.on_approval
+            )
+            child._spawned_for = user
+            child.parent, child.runtime, child.manifest = self.name, self.runtime, self.manifest
+        return children
+
+    @contextmanager
+    def view(self) -> Iterator[Toolbox]:
+        """For selfmod's own packages, to read with. It works before `start`, after `stop` and with no event loop."""
+        if self._running:
+            yield self._running.toolbox
+        else:
+            with Store(self.home) as store:
+                yield self._new_toolbox(store, Sandbox())
+
+    @property
+    def toolbox(self) -> Toolbox:
+        """For selfmod's own packages."""
+        return self._open().toolbox
+
+    def _set_awake(self, awake: bool) -> None:
+        agent = self._open()
+        for name in (self.name, *agent.host.store.children_of(self.name)):
+            agent.host.store.records(name).marks.change(SUSPENDED, lambda _: not awake)
+        agent.scheduler.recheck()
+
+    async def _sync_children(self) -> None:
+        wanted: dict[str, Any] = self.spawned() if self.config.open_mode.allow_process_spawn else {}
+        for name, child in list(self.children.items()):
+            if name not in wanted or wanted[name].config != child.config:
+                await self.children.pop(name).stop()
+        for name in wanted.keys() - self.children.keys():
+            if self._running and self._running.on_change:
+                self.children[name] = wanted[name]
+                await wanted[name].start()
+
+    def _open(self) -> RunningAgent:
+        if self._stopped:
+            raise SelfmodError(f"{self.name} is stopped. Call start() first.")
+        if self._running is None:
+            host: Host[RunningAgent] = Host.join(self.home)
+            try:
+                toolbox = self._new_toolbox(host.store, host.sandbox, host.agents)
+                host.store.register(self.name, None if self.parent else self._manifest_path, self.parent)
+            except BaseException:
+                host.leave_unused()
+                raise
+            self._running = RunningAgent(
+                host, toolbox, self.runtime, self.options.get("model"), messaging.send
+            )
+        return self._running
+
+    @property
+    def _manifest_path(self) -> Path | None:
+        return Path(self.manifest.path) if self.manifest else None
+
+    def _services(self, store: Store, sandbox: Sandbox) -> Services:
+        return services_for(
+            self.name, self.config, store, sandbox, self._clock, self._manifest_path, self.parent
+        )
+
+    def _new_toolbox(
+        self, store: Store, sandbox: Sandbox, others: Mapping[str, RunningAgent] | None = None
+    ) -> Toolbox:
+        def parent() -> Toolbox | None:
+            return others[self.parent].toolbox if others and self.parent and self.parent in others else None
+
+        has_company = self.parent or (
+            self.config.is_open and (self.runtime or self.config.open_mode.allow_process_spawn)
+        )
+        try:
+            withheld = () if has_company else ("send_message",)
+            return Toolbox(self._services(store, sandbox), FEATURES, self.on_approval, withheld, parent)
+        except ConfigError as error:
+            if error.place[:1] == ("grants",) and error.place[1] in self.options:
+                raise ConfigError(f"Among the grants, those of the command line included: {error}") from None
+            if self.manifest and error.place:
+                raise self.manifest.error(error.place, str(error)) from None
+            raise
+
+    @contextmanager
+    def _records(self) -> Iterator[Records]:
+        if self._running:
+            yield self._running.services.records
+        else:
+            with Store(self.home) as store:
+                yield store.records(self.name)
+
+    def _new_run(self, task: str, user: str, conversation: str | None) -> RunRecord:
         if not task.strip():
             raise ConfigError("The task is empty. Say what the agent should do.")
         if len(task) > MAX_TASK_CHARS:
             raise ConfigError(f"The task is {len(task):,} characters long; the limit is {MAX_TASK_CHARS:,}.")
         name = secrets.token_hex(6) if conversation is None else require_label("a conversation", conversation)
-        task = self.kit.secrets.redact(well_formed(task))
-        user = require_label("a user", user)
-        return Run(
+        task = self.toolbox.services.secrets.redact(well_formed(task))
+        user = require_user(user)
+        return RunRecord(
             secrets.token_hex(8),
             user,
             name,
@@ -240,3 +641,7 @@ async def _events(subscribe: Callable[[Watcher], None]) -> AsyncGenerator[Event,
 async def _end_of(events: AsyncGenerator[Event, None]) -> Run:
     (finished,) = [event async for event in events if isinstance(event, Finished)]
     return finished.run
+
+
+def _public(runs: Iterable[RunRecord]) -> list[Run]:
+    return [run.public() for run in runs]

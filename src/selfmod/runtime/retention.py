@@ -5,7 +5,7 @@ import logging
 from datetime import datetime, timedelta
 
 from selfmod.core.errors import ConfigError, StoreError
-from selfmod.gate import Kit
+from selfmod.services import Services
 from selfmod.store import Records
 
 EVERY = timedelta(minutes=10)
@@ -25,12 +25,12 @@ async def prune(records: Records, now: datetime, days: float, set_aside: bool = 
     return removed
 
 
-async def keep_pruning(kit: Kit, days: int) -> None:
+async def keep_pruning(services: Services, days: int) -> None:
     while True:
-        earlier = kit.clock.now()
-        await kit.clock.sleep_until(earlier + EVERY)
+        earlier = services.clock.now()
+        await services.clock.sleep_until(earlier + EVERY)
         try:
             # By the earlier of two readings, so that a clock which is wrong for a moment removes nothing.
-            await prune(kit.records, min(earlier, kit.clock.now()), days)
+            await prune(services.records, min(earlier, services.clock.now()), days)
         except StoreError as error:
             log.error("%s", error)

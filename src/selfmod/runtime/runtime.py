@@ -13,6 +13,7 @@ from selfmod.core.messages import Json
 from selfmod.core.runs import Run
 from selfmod.core.text import did_you_mean
 from selfmod.runtime.process import AgentProcess
+from selfmod.runtime.status import AgentStatus
 
 
 class AgentRuntime:
@@ -97,7 +98,7 @@ class AgentRuntime:
         self._started = False
         await asyncio.gather(*(process.stop(drain) for process in self._processes.values()))
 
-    def status(self) -> dict[str, dict[str, Json]]:
+    def status(self) -> dict[str, AgentStatus]:
         return {process.name: process.status() for process in self.list_processes()}
 
     async def __aenter__(self) -> Self:
@@ -109,7 +110,7 @@ class AgentRuntime:
 
     async def add(self, process: AgentProcess) -> AgentProcess:
         self._require_new([process.name])
-        process.on_approval, process.company = process.on_approval or self._on_approval, self
+        process.on_approval, process.runtime = process.on_approval or self._on_approval, self
         if self._started:
             await process.start()
         self._processes[process.name] = process

@@ -12,7 +12,7 @@ from fastapi import APIRouter, Header
 from pydantic import BaseModel, Field
 
 from selfmod.core.errors import ConfigError, ModelError, StoreError
-from selfmod.core.events import Event, Finished, Retrying, Started, Text, ToolCalled, ignore
+from selfmod.core.events import Event, Finished, Retrying, Started, Text, ToolCalled
 from selfmod.core.guests import guest_of
 from selfmod.core.messages import Json
 from selfmod.core.runs import Run
@@ -152,10 +152,8 @@ async def complete_chat(
 
 
 async def _window(process: AgentProcess) -> int:
-    kit, services = process.kit, process._open().services
-    model, *_ = kit.models(services.preferred_model).values()
     try:
-        return kit.config.context_window or await services.open_model(model).context_window(ignore)
+        return await process.context_window()
     except ModelError:  # The run meets the same error, and reports it.
         return sys.maxsize
 

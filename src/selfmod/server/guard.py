@@ -8,7 +8,7 @@ from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from selfmod.core.webhooks import MAX_BODY_BYTES as MAX_HOOK_BYTES
+from selfmod.features.triggers.webhooks import MAX_BODY_BYTES as MAX_HOOK_BYTES
 from selfmod.server.auth import Role, Tokens, may, names_loopback
 from selfmod.server.errors import HttpError, explain
 from selfmod.server.hub import Hub

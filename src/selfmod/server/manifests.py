@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from selfmod.core.config.manifest import MAX_BYTES, Manifest
 from selfmod.core.errors import ConfigError, Conflict, SelfmodError
-from selfmod.core.manifest import MAX_BYTES, Manifest
 from selfmod.models import require_models
 from selfmod.runtime.process import AgentProcess
 from selfmod.runtime.runtime import AgentRuntime

@@ -14,12 +14,10 @@ from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, Too
 
 from selfmod.core.errors import Refusal, SelfmodError
 from selfmod.core.messages import Json, ToolSpec
-from selfmod.core.wording import REFUSED
+from selfmod.core.phrases import REFUSED
 from selfmod.runtime.process import AgentProcess
 
 POLL_SECONDS = 1.0
-NEED_A_RUN = frozenset({"spark", "send_message", "checkpoint"})
-
 INSTRUCTIONS = """\
 These are the tools of a selfmod agent. They last from one conversation to the next.
 If create_tool is listed, you can add your own: when a task needs exact computation or will come up again, write \
@@ -49,15 +47,13 @@ class Offer:
         self._process, self._user = process, user
 
     async def specs(self) -> list[ToolSpec]:
-        left_out = NEED_A_RUN | {CALL_TOOL.name}
-        return [CALL_TOOL, *(spec for spec in await self._process.offered() if spec.name not in left_out)]
+        offered = await self._process.offered(self._user, in_run=False)
+        return [CALL_TOOL, *(spec for spec in offered if spec.name != CALL_TOOL.name)]
 
     async def call(self, name: str, arguments: dict[str, Json]) -> tuple[str, bool]:
         try:
             if name == CALL_TOOL.name:
                 name, arguments = _unwrapped(arguments)
-            if name in NEED_A_RUN:
-                raise Refusal(f"{name} needs a run of the agent's own, and an MCP client has none.")
             result = await self._process.call(name, arguments, user=self._user, confirmed=False)
         except Refusal as refusal:
             return f"{REFUSED}{refusal}", False

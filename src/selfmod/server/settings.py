@@ -9,9 +9,9 @@ from typing import Annotated, Literal, TypeAlias
 from pydantic import TypeAdapter
 
 from selfmod.core import config
+from selfmod.core.config.section import Section
 from selfmod.core.errors import ConfigError
 from selfmod.core.messages import Json
-from selfmod.core.section import Section
 from selfmod.core.text import clip, did_you_mean
 
 Value: TypeAlias = bool | int | float | str | None

@@ -8,11 +8,11 @@ import secrets
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from selfmod.core.cases import digest
+from selfmod.core.digest import digest
 from selfmod.core.messages import Json
 from selfmod.core.runs import Run
-from selfmod.core.sizes import chars_within, tokens_of
 from selfmod.core.text import clip
+from selfmod.core.tokens import chars_within, tokens_of
 from selfmod.server.answers import conversation_for
 from selfmod.server.auth import Role
 from selfmod.store import Records

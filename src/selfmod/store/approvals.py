@@ -8,7 +8,6 @@ from sqlalchemy import ColumnElement, Connection, Row, func, insert, select, upd
 
 from selfmod.core.errors import ConfigError, Refusal
 from selfmod.core.guests import GUEST_PREFIX, is_guest
-from selfmod.core.prompts import INSTRUCTIONS, prompt_at
 from selfmod.core.tree import Check, Patch, Scores
 from selfmod.store.database import Database
 from selfmod.store.tables import approvals
@@ -30,10 +29,10 @@ class Approvals:
         self._database = database
         self._agent = agent
 
-    def add(self, approval: "Approval", key: str) -> str:
+    def add(self, approval: "Approval", key: str, replaces: Collection[str] = ()) -> str:
         """The id of the one pending item with this key: that of `approval`, unless there already was one.
 
-        It closes the earlier changes of its user that it replaces, which would otherwise conflict with it.
+        It closes the earlier changes of its user that touch only the paths in `replaces`, since they would conflict.
         """
         body = asdict(approval)
         row = {name: body.pop(name) for name in _COLUMNS} | {"agent": self._agent, "key": key, "body": body}
@@ -45,7 +44,7 @@ class Approvals:
                 return str(twin)
             theirs = (*pending, approvals.c.kind == "change", approvals.c.user == approval.user)
             for older in connection.execute(select(approvals).where(*theirs)).all():
-                if _replaces(approval.patch, _approval(older).patch):
+                if replaces and (patch := older.body["patch"]) and patch["edits"].keys() <= {*replaces}:
                     decide(connection, self._agent, older.id, "closed", f"{approval.id} replaces it.")
             total, held = connection.execute(
                 select(func.count(), func.count().filter(_same_user(approval.user))).where(
@@ -116,16 +115,6 @@ def decide(connection: Connection, agent: str, approval_id: str, status: str, ve
     )
     if not connection.execute(pending.values(status=status, verdict=verdict)).rowcount:
         raise ConfigError(f"{approval_id} has been decided already.")
-
-
-def _replaces(newer: Patch | None, older: Patch | None) -> bool:
-    """Only entries, instructions and triggers. A run waits for any other change, and would ask for it again."""
-    if not (newer and older and newer.author == older.author):
-        return False
-    return all(
-        path in newer.edits and (path == INSTRUCTIONS or prompt_at(path) or path.startswith("triggers/"))
-        for path in older.edits
-    )
 
 
 def _same_user(user: str | None) -> ColumnElement[bool]:

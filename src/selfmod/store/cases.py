@@ -5,8 +5,7 @@ from collections.abc import Collection
 
 from sqlalchemy import bindparam, delete, insert, select
 
-from selfmod.core.cases import CallCase, digest
-from selfmod.core.examples import Example
+from selfmod.core.cases import CallCase
 from selfmod.store.database import Database
 from selfmod.store.prepared import Prepared
 from selfmod.store.tables import cases
@@ -20,11 +19,6 @@ _REPLACE = Prepared(delete(cases).where(*_OF_TOOL, cases.c.id == bindparam("id")
 _SIZES = Prepared(select(cases.c.position, cases.c.size).where(*_OF_TOOL).order_by(cases.c.position.desc()))
 _PRUNE = Prepared(delete(cases).where(*_OF_TOOL, cases.c.position <= bindparam("upto")))
 _INSERT = Prepared(insert(cases))
-
-
-def doctest_id(tool: str, example: Example) -> str:
-    """What a doctest is called in a refusal, and among the cases that a generation has superseded."""
-    return f"doctest-{digest(tool, example.source, example.want)[:8]}"
 
 
 class Cases:

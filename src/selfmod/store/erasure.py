@@ -2,20 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from pathlib import PurePosixPath
 from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, delete, func, insert, or_, select, update
+from sqlalchemy import Connection, Row, bindparam, delete, insert, or_, select, update
 
-from selfmod.core.cases import digest
-from selfmod.core.erasure import Erasure
-from selfmod.core.names import tool_at
-from selfmod.core.prompts import prompt_folder
-from selfmod.core.toolfile import read_tool
+from selfmod.core.digest import digest
+from selfmod.core.erasure import Erasure, Ownership, Traces
 from selfmod.core.tree import Generation
-from selfmod.store.cases import doctest_id
 from selfmod.store.database import Database
 from selfmod.store.marks import user_prefix
 from selfmod.store.memories import remove_memories
@@ -33,10 +29,6 @@ from selfmod.store.tables import (
 )
 
 ERASED = "Erased"
-_PRIVATE = (
-    "triggers/",
-    "processes/",
-)  # These are the user's who made them, as are the entries in their folder.
 
 
 @dataclass
@@ -47,9 +39,10 @@ class _Loss:
     texts: set[str] = field(default_factory=set)
     kept: set[str] = field(default_factory=set)
     live: bool = False
+    traces: Traces = field(default_factory=Traces)
 
 
-def erase_user(database: Database, agent: str, user: str, time: datetime) -> Erasure:
+def erase_user(database: Database, agent: str, user: str, time: datetime, ownership: Ownership) -> Erasure:
     """Generations keep their numbers. What the user made for everyone stays if it is live, without their name."""
     advance = (
         update(agents)
@@ -58,7 +51,7 @@ def erase_user(database: Database, agent: str, user: str, time: datetime) -> Era
     )
     with database.write(lock=agent) as connection:
         number = connection.execute(advance.returning(agents.c.generation)).scalar_one()
-        losses = _losses(connection, agent, user)
+        losses = _losses(connection, agent, user, ownership)
         for table in USERS_ROWS:
             connection.execute(delete(table).where(table.c.agent == agent, table.c.user == user))
         remove_memories(database, connection, memories.c.agent == agent, memories.c.user == user)
@@ -75,18 +68,12 @@ def erase_user(database: Database, agent: str, user: str, time: datetime) -> Era
     return Erasure(**vars(record), remains=database.scrub())
 
 
-def _losses(connection: Connection, agent: str, user: str) -> dict[str, _Loss]:
-    """By path. Of a shared file, the versions go that only this user wrote, unless they are live."""
-    folder = prompt_folder(user)
-    made = select(generations.c.generation).where(generations.c.agent == agent, generations.c.user == user)
-    touched = select(files.c.path).where(
-        files.c.agent == agent,
-        or_(func.substr(files.c.path, 1, len(folder)) == folder, files.c.generation.in_(made)),
-    )
+def _losses(connection: Connection, agent: str, user: str, ownership: Ownership) -> dict[str, _Loss]:
+    """By path. The user's own files go whole. Of a shared one, the versions go that only they wrote, unless live."""
     query = (
         select(files, generations.c.user, generations.c.kind)
         .join(generations, (generations.c.agent == agent) & (generations.c.generation == files.c.generation))
-        .where(files.c.agent == agent, files.c.path.in_(touched))
+        .where(files.c.agent == agent)
     )
     histories: dict[str, list[Row[*tuple[Any, ...]]]] = defaultdict(list)
     for row in connection.execute(query.order_by(files.c.generation)):
@@ -94,13 +81,13 @@ def _losses(connection: Connection, agent: str, user: str) -> dict[str, _Loss]:
 
     losses = {}
     for path, rows in histories.items():
-        if path.startswith((folder, *_PRIVATE)):
-            losses[path] = _Loss({row.generation for row in rows})
-            continue
+        own = {
+            row.text for row in rows if row.text and ownership.belongs_to(path, row.text, row.user) == user
+        }
         # An undo only copies a text, which stays its writer's.
         others = {row.text for row in rows if row.kind == "change" and row.user != user}
-        texts = {row.text for row in rows if row.user == user} - others - {rows[-1].text, None}
-        loss, exists = _Loss(texts=texts, live=rows[-1].text is not None), False
+        texts = own | {row.text for row in rows if row.user == user} - others - {rows[-1].text, None}
+        loss, exists = _Loss(texts=texts, live=rows[-1].text not in (None, *own)), False
         for row in rows:
             # With nothing left to remove, a removal would only keep the name that the user chose.
             if row.text in texts or (row.text is None and not exists and "/" in path):
@@ -108,13 +95,12 @@ def _losses(connection: Connection, agent: str, user: str) -> dict[str, _Loss]:
             elif exists := row.text is not None:
                 loss.kept.add(row.text)
         if texts:
-            losses[path] = loss
+            losses[path] = replace(loss, traces=ownership.traces(path, texts))
     return losses
 
 
 def _remove_marks(connection: Connection, agent: str, user: str, losses: Mapping[str, _Loss]) -> None:
-    ids = [PurePosixPath(path).stem for path in losses if path.startswith("triggers/")]
-    names = [f"{kind} {each}" for each in ids for kind in ("secret", "cron")]
+    names = [name for loss in losses.values() for name in loss.traces.marks]
     theirs = or_(marks.c.name.in_(names), marks.c.name.startswith(user_prefix(user)))
     connection.execute(delete(marks).where(marks.c.agent == agent, theirs))
 
@@ -126,34 +112,24 @@ def _remove_files(connection: Connection, agent: str, losses: Mapping[str, _Loss
         delete(files).where(files.c.agent == agent, *row),
         [{"path": path, "number": number} for path, loss in losses.items() for number in loss.generations],
     )
-    for path, loss in losses.items():
-        if loss.texts:
-            gone = (
-                versions.c.tool == (tool_at(path) or path),
-                versions.c.version.in_(map(digest, loss.texts)),
-            )
-            connection.execute(delete(versions).where(versions.c.agent == agent, *gone))
-        if tool := tool_at(path):
-            # Why an importing tool is off can quote this one. If that still holds, its next call finds it again.
-            quoting = (versions.c.off_for.is_not(None), versions.c.off.contains(tool, autoescape=True))
-            connection.execute(
-                update(versions).where(versions.c.agent == agent, *quoting).values(off=None, off_for=None)
-            )
-            if not loss.live:
-                connection.execute(delete(cases).where(cases.c.agent == agent, cases.c.tool == tool))
-    if any(map(tool_at, losses)):  # A vector does not say whose it is. Those still needed are made again.
+    recorded = {loss.traces.record: loss for loss in losses.values() if loss.traces.record}
+    for record, loss in recorded.items():
+        gone = (versions.c.tool == record, versions.c.version.in_(map(digest, loss.texts)))
+        connection.execute(delete(versions).where(versions.c.agent == agent, *gone))
+        # Why an importing tool is off can quote this one. If that still holds, its next call finds it again.
+        quoting = (versions.c.off_for.is_not(None), versions.c.off.contains(record, autoescape=True))
+        connection.execute(
+            update(versions).where(versions.c.agent == agent, *quoting).values(off=None, off_for=None)
+        )
+        if not loss.live:
+            connection.execute(delete(cases).where(cases.c.agent == agent, cases.c.tool == record))
+    if recorded:  # A vector does not say whose it is. Those still needed are made again.
         connection.execute(delete(tool_vectors).where(tool_vectors.c.agent == agent))
 
 
 def _rewrite_generations(connection: Connection, agent: str, losses: Mapping[str, _Loss]) -> None:
     """Each forgets the files that it has lost, and the doctests that it quotes from them."""
-    doctests = {
-        doctest_id(tool, example)
-        for path, loss in losses.items()
-        if (tool := tool_at(path))
-        for text in loss.texts
-        for example in read_tool(tool, text).examples
-    }
+    doctests = {case for loss in losses.values() for case in loss.traces.cases}
     vanished = {path for path, loss in losses.items() if not loss.kept}
     first = min(min(loss.generations) for loss in losses.values())
     mine = generations.c.agent == agent
@@ -170,6 +146,8 @@ def _rewrite_generations(connection: Connection, agent: str, losses: Mapping[str
                 "sources": [],
                 "superseded": [ERASED for _ in row.superseded],
             }
+        if lost and not values["paths"]:  # What it granted was for these files.
+            values["granted"] = None
         if any(getattr(row, name) != value for name, value in values.items()):
             connection.execute(
                 update(generations).where(mine, generations.c.generation == row.generation).values(values)

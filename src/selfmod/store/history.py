@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Row, bindparam, func, insert, select, update
 
-from selfmod.core.erasure import Erasure
+from selfmod.core.erasure import Erasure, Ownership
 from selfmod.core.errors import ConfigError
 from selfmod.core.tree import Author, Check, Generation, Kind, Patch, Scores, Tree
 from selfmod.store.approvals import decide
@@ -173,8 +173,8 @@ class History:
         with self._database.read() as connection:
             return set(connection.execute(query).scalars())
 
-    def erase(self, user: str, time: datetime) -> Erasure:
-        return erase_user(self._database, self._agent, user, time)
+    def erase(self, user: str, time: datetime, ownership: Ownership) -> Erasure:
+        return erase_user(self._database, self._agent, user, time, ownership)
 
     def granted(self) -> list[dict[str, list[str]]]:
         """What each approval has granted."""

@@ -6,9 +6,9 @@ from typing import Any
 
 from sqlalchemy import bindparam, insert, select
 
-from selfmod.core.entries import Aside, Body, Contact, Entry, Reload, State, Summary, Use, Withdrawal
+from selfmod.core.journal import Aside, Body, Contact, JournalEntry, Reload, State, Summary, Use, Withdrawal
 from selfmod.core.messages import Json, Note, Reply, ToolCall, ToolResult, Usage, UserMessage
-from selfmod.core.runs import Run
+from selfmod.core.runs import RunRecord
 from selfmod.store.database import Database
 from selfmod.store.prepared import Prepared
 from selfmod.store.runs import save_run
@@ -52,7 +52,7 @@ class Journal:
         self._database = database
         self._agent = agent
 
-    def append(self, run: Run, body: Body, time: datetime, flush: bool = True) -> Entry:
+    def append(self, run: RunRecord, body: Body, time: datetime, flush: bool = True) -> JournalEntry:
         """Add an entry, and save the run's counters with it."""
         row = {
             "agent": self._agent,
@@ -67,14 +67,14 @@ class Journal:
         with self._database.write(flush=flush) as connection:
             entry_id = _INSERT.scalar(connection, row)
             save_run(connection, run)
-        return Entry(entry_id, run.id, run.generation, body, time)
+        return JournalEntry(entry_id, run.id, run.generation, body, time)
 
-    def read(self, user: str, conversation: str, after: int = 0) -> list[Entry]:
+    def read(self, user: str, conversation: str, after: int = 0) -> list[JournalEntry]:
         key = {"agent": self._agent, "user": user, "name": conversation, "after": after}
         with self._database.read() as connection:
             return [_entry(row) for row in _SINCE.rows(connection, key)]
 
-    def of_run(self, run: str, kind: str | None = None, after: int = 0) -> list[Entry]:
+    def of_run(self, run: str, kind: str | None = None, after: int = 0) -> list[JournalEntry]:
         with self._database.read() as connection:
             rows = _OF_RUN.rows(connection, {"run": run, "after": after})
         return [_entry(row) for row in rows if kind in (None, row[3])]
@@ -98,10 +98,10 @@ def _encode(body: Body) -> dict[str, Json]:
     return vars(body)
 
 
-def _entry(row: Sequence[Any]) -> Entry:
+def _entry(row: Sequence[Any]) -> JournalEntry:
     entry_id, run, generation, kind, body, time = row
     if kind == "reply":
         body |= {"calls": tuple(ToolCall(**call) for call in body["calls"]), "usage": Usage(**body["usage"])}
     elif kind == "summary":
         body["sources"] = tuple(body["sources"])
-    return Entry(entry_id, run, generation, _TYPES[kind](**body), time)
+    return JournalEntry(entry_id, run, generation, _TYPES[kind](**body), time)

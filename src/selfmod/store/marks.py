@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from sqlalchemy import Connection, bindparam, insert, select, update
 
-from selfmod.core.cases import digest
+from selfmod.core.digest import digest
 from selfmod.core.messages import Json
 from selfmod.store.database import Database
 from selfmod.store.tables import marks

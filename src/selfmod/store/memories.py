@@ -8,11 +8,11 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, delete, func, insert, select, update
 
-from selfmod.core.cases import digest
+from selfmod.core.digest import digest
 from selfmod.core.erasure import Remains
 from selfmod.core.errors import Refusal
 from selfmod.core.memory import Memory, telling_words
-from selfmod.core.words import key_words, words_of
+from selfmod.core.search_terms import key_words, words_of
 from selfmod.store.database import Database
 from selfmod.store.prepared import Prepared
 from selfmod.store.tables import memories

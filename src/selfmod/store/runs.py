@@ -22,7 +22,7 @@ from sqlalchemy import (
 
 from selfmod.core.errors import Busy
 from selfmod.core.guests import is_guest
-from selfmod.core.runs import CANCELLED, COUNTERS, Run, RunKind, Status, Wait, WaitReason
+from selfmod.core.runs import CANCELLED, COUNTERS, RunKind, RunRecord, Status, Wait, WaitReason
 from selfmod.store.database import Database
 from selfmod.store.prepared import Prepared
 from selfmod.store.pruning import Pruning
@@ -31,7 +31,8 @@ from selfmod.store.waits import HELD, is_suspended
 
 UNFINISHED = ("queued", "running", "waiting")
 
-_FIELDS = [field.name for field in fields(Run) if field.name != "wait"]
+_FIELDS = [field.name for field in fields(RunRecord) if field.name != "wait"]
+_WAIT_AT = RunRecord.__match_args__.index("wait")
 _WAIT = ("wait_reason", "wait_since", "wait_until")
 _FIXED = {
     "id",
@@ -115,11 +116,11 @@ class Runs:
         self._database = database
         self._agent = agent
 
-    def add(self, run: Run, holder: str | None) -> None:
+    def add(self, run: RunRecord, holder: str | None) -> None:
         with self._database.write(lock=self._agent) as connection:
             self._insert(connection, run, holder)
 
-    def offer(self, run: Run, holder: str | None, limit: int) -> Run | None:
+    def offer(self, run: RunRecord, holder: str | None, limit: int) -> RunRecord | None:
         """Add an event. Returns the stored run if there is one with its id. Raises `Busy` if `limit` are queued."""
         with self._database.write(lock=self._agent) as connection:
             if known := _GET.first(connection, {"agent": self._agent, "run": run.id}):
@@ -131,7 +132,7 @@ class Runs:
             self._insert(connection, run, holder)
         return None
 
-    def add_spark(self, spark: Run, holder: str | None, limit: int) -> bool:
+    def add_spark(self, spark: RunRecord, holder: str | None, limit: int) -> bool:
         """Add it, unless `limit` sparks are unfinished already."""
         running = select(func.count()).where(runs.c.agent == self._agent, _OPEN, runs.c.kind == "spark")
         with self._database.write(lock=self._agent) as connection:
@@ -139,11 +140,11 @@ class Runs:
                 self._insert(connection, spark, holder)
         return has_room
 
-    def save(self, run: Run, flush: bool = True) -> None:
+    def save(self, run: RunRecord, flush: bool = True) -> None:
         with self._database.write(flush=flush) as connection:
             save_run(connection, run)
 
-    def requeue(self, run_id: str, holder: str | None) -> Run | None:
+    def requeue(self, run_id: str, holder: str | None) -> RunRecord | None:
         """Put a failed or stopped run at the back of the inbox. None if it is no such run."""
         following = select(func.max(runs.c.position) + 1).scalar_subquery()
         last = literal_column("DEFAULT") if self._database.shared else following  # A sequence gives it.
@@ -236,17 +237,17 @@ class Runs:
             other = connection.execute(select(runs.c.holder).where(runs.c.id == run_id)).scalar()
         return other != holder and self._database.is_alive(other)
 
-    def get(self, run_id: str) -> Run | None:
+    def get(self, run_id: str) -> RunRecord | None:
         with self._database.read() as connection:
             row = _GET.first(connection, {"agent": self._agent, "run": run_id})
         return _run(row) if row else None
 
-    def unfinished(self, limit: int | None = None, user: str | None = None) -> list[Run]:
+    def unfinished(self, limit: int | None = None, user: str | None = None) -> list[RunRecord]:
         """In order of arrival. With a `limit`, the latest."""
         places = self._places(_OPEN, *([] if user is None else [runs.c.user == user]))
         return self._of(places[-limit:] if limit else places)
 
-    def abandoned(self) -> list[Run]:
+    def abandoned(self) -> list[RunRecord]:
         """The unfinished runs that no living process is working on."""
         return self._of(self._places(_OPEN, or_(*dead))) if (dead := self._dead_holders()) else []
 
@@ -255,7 +256,7 @@ class Runs:
         here = (runs.c.user == user, runs.c.conversation == conversation)
         return bool(self._places(runs.c.status.in_(("queued", "waiting")), *here, runs.c.model_calls == 0))
 
-    def set_aside(self, limit: int) -> list[Run]:
+    def set_aside(self, limit: int) -> list[RunRecord]:
         """The events that failed or met a limit, newest first."""
         return self._of(self.places_set_aside(limit))
 
@@ -272,23 +273,23 @@ class Runs:
             ]
         return [Place(*row[1:]) for row in sorted(rows, reverse=True)[:limit]]
 
-    def family(self, root: str) -> list[Run]:
+    def family(self, root: str) -> list[RunRecord]:
         """The runs that share a budget, in order of arrival."""
         return self._read(_SELECT.where(runs.c.root == root).order_by(_ARRIVAL))
 
-    def latest(self, user: str, kind: RunKind, limit: int) -> list[Run]:
+    def latest(self, user: str, kind: RunKind, limit: int) -> list[RunRecord]:
         """Oldest first."""
         return self.newest(limit, runs.c.user == user, runs.c.kind == kind)[::-1]
 
-    def newest(self, limit: int, *conditions: ColumnElement[bool]) -> list[Run]:
+    def newest(self, limit: int, *conditions: ColumnElement[bool]) -> list[RunRecord]:
         """Newest first."""
         return self._read(_SELECT.where(_MINE, *conditions).order_by(runs.c.position.desc()).limit(limit))
 
-    def in_conversation(self, user: str, conversation: str, limit: int) -> list[Run]:
+    def in_conversation(self, user: str, conversation: str, limit: int) -> list[RunRecord]:
         """Newest first."""
         return self.newest(limit, runs.c.user == user, runs.c.conversation == conversation)
 
-    def before(self, run: Run, limit: int) -> list[Run]:
+    def before(self, run: RunRecord, limit: int) -> list[RunRecord]:
         """The runs that came just before it in its conversation, oldest first."""
         key = {
             "agent": self._agent,
@@ -300,7 +301,7 @@ class Runs:
         with self._database.read() as connection:
             return [_run(row) for row in reversed(_EARLIER.rows(connection, key))]
 
-    def openers(self, user: str, limit: int) -> list[Run]:
+    def openers(self, user: str, limit: int) -> list[RunRecord]:
         """The first run of each of a user's conversations, for the latest conversation first."""
         first = select(runs.c.id).where(
             _MINE, runs.c.user == user, runs.c.conversation == conversations.c.name
@@ -342,7 +343,7 @@ class Runs:
     def pruning(self, before: datetime, set_aside: bool) -> Pruning:
         return Pruning(self._database, self._agent, before, set_aside)
 
-    def _insert(self, connection: Connection, run: Run, holder: str | None) -> None:
+    def _insert(self, connection: Connection, run: RunRecord, holder: str | None) -> None:
         """Within a transaction that has the agent's lock."""
         position = _INSERT.scalar(connection, _row(run) | {"agent": self._agent, "holder": holder})
         if not _COUNT_ONE.change(connection, {"the_agent": self._agent}):
@@ -377,10 +378,10 @@ class Runs:
         with self._database.read() as connection:
             return [Place(*row) for row in connection.execute(query.order_by(_ARRIVAL))]
 
-    def _of(self, places: Sequence[Place]) -> list[Run]:
+    def _of(self, places: Sequence[Place]) -> list[RunRecord]:
         return [run for place in places if (run := self.get(place.id))]
 
-    def _read(self, query: Select[*tuple[Any, ...]]) -> list[Run]:
+    def _read(self, query: Select[*tuple[Any, ...]]) -> list[RunRecord]:
         with self._database.read() as connection:
             return [_run(row) for row in connection.execute(query, {"agent": self._agent})]
 
@@ -390,20 +391,20 @@ class Runs:
             return bool(connection.execute(statement).rowcount)
 
 
-def save_run(connection: Connection, run: Run) -> None:
+def save_run(connection: Connection, run: RunRecord) -> None:
     _SAVE.change(
         connection, {name: value for name, value in _row(run).items() if name not in _FIXED} | {"run": run.id}
     )
 
 
-def _row(run: Run) -> dict[str, Any]:
+def _row(run: RunRecord) -> dict[str, Any]:
     row = dict(vars(run))
     wait = row.pop("wait")
     return row | dict(zip(_WAIT, vars(wait).values() if wait else (None, None, None), strict=True))
 
 
-def _run(row: Sequence[Any]) -> Run:
+def _run(row: Sequence[Any]) -> RunRecord:
     *plain, reason, since, until = row
     values: list[Any] = [tuple(value) if isinstance(value, list) else value for value in plain]
-    values.append(Wait(reason, since, until) if reason else None)
-    return Run(*values)
+    values.insert(_WAIT_AT, Wait(reason, since, until) if reason else None)
+    return RunRecord(*values)

@@ -24,6 +24,7 @@ from selfmod.store.sqlite import Sqlite
 from selfmod.store.tables import agents, runs
 from selfmod.store.tool_vectors import ToolVectors
 from selfmod.store.versions import Versions
+from selfmod.store.watched_files import WatchedFiles
 
 FILE = "selfmod.db"
 DATABASE_URL, TEMPORAL = "SELFMOD_DATABASE_URL", "SELFMOD_TEMPORAL"
@@ -62,6 +63,7 @@ class Records:
     model: ModelChoice
     marks: Marks
     tool_vectors: ToolVectors
+    watched_files: WatchedFiles
     writable: Callable[[], Awaitable[None]]
 
 
@@ -146,6 +148,7 @@ class Store:
             ModelChoice(database, name),
             Marks(database, name),
             ToolVectors(database, name),
+            WatchedFiles(database, name),
             database.writable,
         )
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from selfmod.authority.mcp import limits
 from selfmod.authority.mcp.limits import RemoteTool
 from selfmod.authority.mcp.session import Session
+from selfmod.core.config.servers import ServerConfig
 from selfmod.core.guests import is_guest
 from selfmod.core.messages import Json
 from selfmod.core.names import DEFAULT_USER
-from selfmod.core.surroundings import ServerConfig
 
 _ANEW = "[The earlier session with this server has ended, with any state that it held. This is a new one.]\n"
 

@@ -10,8 +10,8 @@ import httpx2
 from mcp.client.streamable_http import streamable_http_client
 
 from selfmod.authority.mcp.limits import MAX_MESSAGE_BYTES, Pace, ServerError
+from selfmod.core.config.servers import ServerConfig
 from selfmod.core.hosts import may_connect, normalize_host
-from selfmod.core.surroundings import ServerConfig
 
 
 @asynccontextmanager

@@ -15,8 +15,8 @@ from selfmod.authority.mcp import limits
 from selfmod.authority.mcp.http import over_http
 from selfmod.authority.mcp.limits import RemoteTool, ServerError
 from selfmod.authority.mcp.stdio import over_stdio
+from selfmod.core.config.servers import ServerConfig
 from selfmod.core.messages import Json
-from selfmod.core.surroundings import ServerConfig
 from selfmod.core.text import clip, well_formed
 
 # The SDK logs a traceback for each fault of a server's. With no handler, Python would print them all.

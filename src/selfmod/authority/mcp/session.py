@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from selfmod.authority.mcp import limits
 from selfmod.authority.mcp.limits import RemoteTool
+from selfmod.core.config.servers import ServerConfig
 from selfmod.core.messages import Json
-from selfmod.core.surroundings import ServerConfig
 
 if TYPE_CHECKING:
     from selfmod.authority.mcp.link import Link

@@ -16,7 +16,7 @@ from mcp.client.stdio import get_default_environment
 from mcp.shared.message import SessionMessage
 
 from selfmod.authority.mcp.limits import MAX_MESSAGE_BYTES, Pace, ServerError
-from selfmod.core.surroundings import ServerConfig
+from selfmod.core.config.servers import ServerConfig
 
 STDERR_BYTES = 2_000
 EXIT_SECONDS = 1

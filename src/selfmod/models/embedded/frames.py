@@ -6,7 +6,7 @@ from itertools import takewhile
 from statistics import median
 
 from selfmod.core.messages import Json, ToolSpec
-from selfmod.core.wording import ANSWERS
+from selfmod.core.phrases import ANSWERS
 
 MAX_SLOTS = 4
 MAX_FRAME_CHARS = 600

@@ -4,9 +4,9 @@ import json
 import re
 
 from selfmod.core.messages import Json, Note, Request, ToolSpec
-from selfmod.core.prompts import MAX_LABEL_CHARS, label_key
-from selfmod.core.wording import DIVIDER, OWN_ENTRIES, RECALLED
-from selfmod.core.words import key_words
+from selfmod.core.names import MAX_LABEL_CHARS, label_key
+from selfmod.core.phrases import DIVIDER, OWN_ENTRIES, RECALLED
+from selfmod.core.search_terms import key_words
 from selfmod.models.embedded import cues, matching, prompts, values
 from selfmod.models.embedded.asker import Asker
 from selfmod.models.embedded.engine import Prompt, Turn

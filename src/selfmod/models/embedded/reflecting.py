@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from selfmod.core.messages import Json
-from selfmod.core.words import key_words
+from selfmod.core.search_terms import key_words
 from selfmod.models.embedded import learning, prompts, values
 from selfmod.models.embedded.asker import Asker
 from selfmod.models.embedded.engine import Prompt, Turn

@@ -7,9 +7,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TypeAlias
 
-from selfmod.core.messages import Json, Note, Reply, Request, ToolCall, ToolSpec, UserMessage
-from selfmod.core.names import META_TOOLS
-from selfmod.core.wording import COPY_OF, IMPROVE, REFLECT
+from selfmod.core.messages import Json, MetaToolSpec, Note, Reply, Request, ToolCall, ToolSpec, UserMessage
+from selfmod.core.phrases import COPY_OF, IMPROVE, REFLECT
 from selfmod.models.embedded import (
     answering,
     calling,
@@ -122,7 +121,9 @@ class Steering:
             candidates = [tool for tool in candidates if matching.is_named(self._task, tool)]
         elif kind == prompts.TALK:  # To choose among none costs no time.
             candidates = [
-                t for t in candidates if t.name not in META_TOOLS or matching.shares_a_word(self._task, t)
+                t
+                for t in candidates
+                if not isinstance(t, MetaToolSpec) or matching.shares_a_word(self._task, t)
             ]
         # Shared words are better evidence than this model's choice, which only settles the rest.
         favourite = matching.clear_favourite(self._task, candidates) if kind != prompts.TALK else None

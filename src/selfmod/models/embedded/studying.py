@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from selfmod.core.messages import Json, ToolSpec
-from selfmod.core.wording import ANSWERS, ATTEMPT
-from selfmod.core.words import key_words
+from selfmod.core.phrases import ANSWERS, ATTEMPT
+from selfmod.core.search_terms import key_words
 from selfmod.models.embedded import frames, prompts, source
 from selfmod.models.embedded.asker import Asker
 from selfmod.models.embedded.engine import Prompt, Turn

@@ -15,7 +15,7 @@ from pydantic_core import from_json, to_json
 from yarl import URL
 
 from selfmod.core.events import Emit
-from selfmod.core.memo import Memo
+from selfmod.core.identity_cache import IdentityCache
 from selfmod.core.messages import Json, Message, Reply, Request, ToolResult, ToolSpec, Usage
 from selfmod.models.hosted import endpoint
 from selfmod.models.hosted.chunks import Chunks, sent_back
@@ -60,7 +60,7 @@ class ChatClient:
         )
         settings = {"model": spec.model, "stream": True, "stream_options": {"include_usage": True}}
         self._start = to_json(settings | ({"reasoning_effort": spec.effort} if spec.effort else {}))[:-1]
-        self._message, self._tool = Memo(self._encode), Memo(_encode_tool)
+        self._message, self._tool = IdentityCache(self._encode), IdentityCache(_encode_tool)
         self._session: aiohttp.ClientSession | None = None
 
     async def ask(self, request: Request, emit: Emit, bill: Callable[[Usage], None]) -> Reply:

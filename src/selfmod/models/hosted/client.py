@@ -11,7 +11,7 @@ from pydantic_ai.tools import ToolDefinition
 
 from selfmod.core.errors import SelfmodError
 from selfmod.core.events import Emit, Text
-from selfmod.core.memo import Memo
+from selfmod.core.identity_cache import IdentityCache
 from selfmod.core.messages import Reply, Request, ToolSpec, Usage
 from selfmod.models.hosted import providers
 from selfmod.models.hosted.endpoint import DEFAULT_WINDOW, maker
@@ -41,7 +41,7 @@ class Client:
         self._history = History(self._maker, model.system)
         # Taken out of the profile, so that a schema is translated once and not for each request.
         self._dialect = model.profile.pop("json_schema_transformer", None)
-        self._definition = Memo(self._define)
+        self._definition = IdentityCache(self._define)
 
     async def ask(self, request: Request, emit: Emit, bill: Callable[[Usage], None]) -> Reply:
         """`bill` is told what the attempt cost, however it ends. Raises `Fault`."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from selfmod.core.messages import Request, ToolCall, Usage
-from selfmod.core.sizes import BYTES_PER_TOKEN, with_estimates
+from selfmod.core.tokens import BYTES_PER_TOKEN, with_estimates
 from selfmod.models.hosted.patience import Transient
 
 

@@ -13,7 +13,7 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 
-from selfmod.core.memo import Memo
+from selfmod.core.identity_cache import IdentityCache
 from selfmod.core.messages import Message, Reply, ToolResult
 from selfmod.models.hosted import native
 from selfmod.models.hosted.wire import arguments_of, encodable, fit, framed, text_of
@@ -25,7 +25,7 @@ class History:
     def __init__(self, maker: str, provider: str) -> None:
         self._maker = maker
         self._provider = provider
-        self._mapped = Memo(self._map)
+        self._mapped = IdentityCache(self._map)
 
     def __call__(self, messages: Sequence[Message]) -> list[ModelMessage]:
         history: list[ModelMessage] = []

@@ -10,9 +10,9 @@ from typing import TypeAlias
 
 from selfmod.core.errors import ConfigError, Refusal, SelfmodError
 from selfmod.core.events import Event, Finished, Progress, Started
-from selfmod.core.runs import CANCELLED, Run
-from selfmod.gate import Kit
+from selfmod.core.runs import CANCELLED, Run, RunRecord
 from selfmod.runtime.scheduler.runner import Runner
+from selfmod.services import Services
 from selfmod.store.runs import UNFINISHED, Place, Turn
 
 Watcher: TypeAlias = Callable[[Event | BaseException], None]
@@ -46,32 +46,32 @@ class Scheduler(ABC):
 
     holder: str | None = None
 
-    def __init__(self, kit: Kit, runner: Runner) -> None:
+    def __init__(self, services: Services, runner: Runner) -> None:
         self.runner = runner
         self.observers: list[Callable[[tuple[Run, Event]], None]] = []
-        self._kit = kit
-        self._runs = kit.records.runs
+        self._services = services
+        self._runs = services.records.runs
         self._lanes: dict[tuple[str, str], Lane] = {}
 
-    def add(self, run: Run, watcher: Watcher | None = None) -> None:
+    def add(self, run: RunRecord, watcher: Watcher | None = None) -> None:
         if watcher:
             self.listen()  # First, so that no event comes too soon.
         self._runs.add(run, self.holder)
-        self.follow(run, watcher)
+        self.follow(run.public(), watcher)
 
-    def accept(self, run: Run, start: bool = True) -> Run:
+    def accept(self, run: RunRecord, start: bool = True) -> RunRecord:
         """Store an event, unless it is stored already. Raises `Busy`."""
-        if known := self._runs.offer(run, self.holder if start else None, self._kit.config.max_queue):
+        if known := self._runs.offer(run, self.holder if start else None, self._services.config.max_queue):
             return known
         if start:
             self.follow(run)
         return run
 
-    def launch(self, run: Run) -> None:
+    def launch(self, run: RunRecord) -> None:
         """Add a spark or its report, unless it was added before a crash."""
         if self._runs.get(run.id):
             return
-        limit = self._kit.config.open_mode.max_sparks
+        limit = self._services.config.open_mode.max_sparks
         if run.kind != "spark":
             self._runs.add(run, self.holder)
         elif not self._runs.add_spark(run, self.holder, limit):
@@ -98,7 +98,7 @@ class Scheduler(ABC):
     def recheck(self) -> None:
         """Wake the lanes whose runs no longer have to wait. It is one question, however many there are."""
         if parked := [lane for lane in self._lanes.values() if lane.parked]:
-            held = self._runs.held(self._kit.clock.now())
+            held = self._runs.held(self._services.clock.now())
             for lane in parked:
                 if lane.parked not in held:
                     lane.woken.set()
@@ -152,12 +152,12 @@ class Scheduler(ABC):
         lane.task = lane.task or asyncio.create_task(self._serve(lane), context=Context())
 
     def _turn(self, lane: Lane) -> Turn | None:
-        return self._runs.turn(lane.user, lane.conversation, self._kit.clock.now())
+        return self._runs.turn(lane.user, lane.conversation, self._services.clock.now())
 
     async def _park(self, lane: Lane, turn: Turn) -> None:
         lane.parked, timer = turn.id, None
         if turn.held and turn.until:
-            timer = asyncio.create_task(self._kit.clock.sleep_until(turn.until))
+            timer = asyncio.create_task(self._services.clock.sleep_until(turn.until))
             timer.add_done_callback(lambda done: None if done.cancelled() else lane.woken.set())
         try:
             await lane.woken.wait()
@@ -188,28 +188,28 @@ class Scheduler(ABC):
                     run, status="waiting", error=error, approval=waiting.approval, wait=waiting.wait
                 )
                 while watchers:
-                    watchers.pop()(Finished(shown))
+                    watchers.pop()(Finished(shown.public()))
 
-    def _emit(self, run: Run, event: Event) -> None:
+    def _emit(self, run: RunRecord, event: Event) -> None:
         if lane := self._lanes.get((run.user, run.conversation)):
             for watcher in lane.runs.get(run.id, ()):
                 watcher(event)
         self._announce(run, event)
 
-    def _announce(self, run: Run, event: Event) -> None:
+    def _announce(self, run: RunRecord, event: Event) -> None:
         for observer in self.observers:
-            observer((run, event))
+            observer((run.public(), event))
 
-    def _finished(self, run: Run) -> None:
+    def _finished(self, run: RunRecord) -> None:
         lane = self._lanes.get((run.user, run.conversation))
         watchers = lane.runs.pop(run.id, []) if lane else []
-        self._announce(run, Finished(run))
+        self._announce(run, Finished(run.public()))
         for watcher in watchers:
-            watcher(Finished(run))
+            watcher(Finished(run.public()))
         if (
             self.holder
             and not (watchers or self.observers)
             and run.status != "done"
             and run.error != CANCELLED
         ):
-            log.warning("Run %s of %s %s: %s", run.id, self._kit.records.name, run.status, run.error)
+            log.warning("Run %s of %s %s: %s", run.id, self._services.records.name, run.status, run.error)

@@ -7,9 +7,9 @@ from functools import partial
 from selfmod.core.errors import SelfmodError
 from selfmod.core.events import Finished, Progress, Started
 from selfmod.core.runs import Run
-from selfmod.gate import Kit
 from selfmod.runtime.scheduler.base import Lane, Scheduler, Watcher
 from selfmod.runtime.scheduler.runner import Runner
+from selfmod.services import Services
 from selfmod.store.database import fence
 from selfmod.store.runs import UNFINISHED
 
@@ -19,10 +19,10 @@ log = logging.getLogger("selfmod")
 class LocalScheduler(Scheduler):
     holder: str
 
-    def __init__(self, kit: Kit, runner: Runner) -> None:
-        super().__init__(kit, runner)
+    def __init__(self, services: Services, runner: Runner) -> None:
+        super().__init__(services, runner)
         self.holder = self._runs.new_holder()
-        self._places = asyncio.Semaphore(kit.config.concurrency)
+        self._places = asyncio.Semaphore(services.config.concurrency)
         self._draining = False
         self._troubled = False  # Whether it has had to leave runs that it still holds.
 
@@ -86,13 +86,13 @@ class LocalScheduler(Scheduler):
             lane.tell_all(
                 Progress(f"First finishing an interrupted task of this conversation: {run.task[:200]}")
             )
-        self._announce(run, Started(run))
+        self._announce(run, Started(run.public()))
         unfenced = fence.set((run.id, self.holder))
         try:
             run = await self.runner.work_on(run, partial(self._emit, run))
         finally:
             fence.reset(unfenced)
         if run.status == "waiting":
-            self._announce(run, Finished(run))
+            self._announce(run, Finished(run.public()))
         else:
             self._finished(run)

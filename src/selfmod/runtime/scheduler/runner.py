@@ -7,22 +7,22 @@ from traceback import format_exc
 
 from selfmod.core.errors import SelfmodError, Stop, StoreError, Waiting
 from selfmod.core.events import Emit
-from selfmod.core.runs import CANCELLED, Run
-from selfmod.runtime.conversation import Conversation
-from selfmod.runtime.recap import answers_recalled
-from selfmod.runtime.steps import Driver
-from selfmod.runtime.work import Services, Work
-from selfmod.toolbox import Toolbox
+from selfmod.core.runs import CANCELLED, RunRecord
+from selfmod.features.base import Toolbox
+from selfmod.runtime.run.context import RunContext, RunHooks
+from selfmod.runtime.run.conversation import Conversation
+from selfmod.runtime.run.loop import RunLoop
+from selfmod.runtime.run.recap import answers_recalled
 
 log = logging.getLogger("selfmod")
 
 
 class Runner:
-    def __init__(self, toolbox: Toolbox, services: Services) -> None:
+    def __init__(self, toolbox: Toolbox, hooks: RunHooks) -> None:
         self.active: dict[str, asyncio.Task[None]] = {}
-        self._toolbox, self._services, self._kit = toolbox, services, toolbox.kit
+        self._toolbox, self._hooks, self._services = toolbox, hooks, toolbox.services
         self._interrupted: set[str] = set()
-        journal = toolbox.kit.records.journal
+        journal = toolbox.services.records.journal
         # Keyed by the last erasure as well, so that nothing which was erased comes back from here.
         self._cached = lru_cache(maxsize=64)(lambda user, name, erased: Conversation(journal, user, name))
 
@@ -32,40 +32,42 @@ class Runner:
             self._interrupted.add(run_id)
             task.cancel()
 
-    async def work_on(self, run: Run, emit: Emit) -> Run:
+    async def work_on(self, run: RunRecord, emit: Emit) -> RunRecord:
         """The run as it is stored afterwards. Raises `StoreError`."""
-        work = Work(run, self._conversation(run), self._toolbox, emit, self._services)
-        task = self.active[run.id] = asyncio.create_task(Driver(work).drive())
+        context = RunContext(run, self._conversation(run), self._toolbox, emit, self._hooks)
+        task = self.active[run.id] = asyncio.create_task(RunLoop(context).drive())
         try:
             await task
         except asyncio.CancelledError:
             if run.id in self._interrupted:
-                work.finish("stopped", CANCELLED)
+                context.finish("stopped", CANCELLED)
             if run.id not in self._interrupted or (
                 (caller := asyncio.current_task()) and caller.cancelling()
             ):
                 raise
-            return work.run
+            return context.run
         except Waiting as waiting:
-            return work.wait(waiting)
+            return context.wait(waiting)
         except StoreError:
             raise
         except Stop as stop:
-            return work.finish("stopped", str(stop))
+            return context.finish("stopped", str(stop))
         except Exception as error:
             if not isinstance(error, SelfmodError):
                 log.error(
-                    "Run %s hit an unexpected error:\n%s", run.id, self._kit.secrets.redact(format_exc())
+                    "RunRecord %s hit an unexpected error:\n%s",
+                    run.id,
+                    self._services.secrets.redact(format_exc()),
                 )
-            return work.fail(error)
+            return context.fail(error)
         finally:
             del self.active[run.id]
             self._interrupted.discard(run.id)
-        return work.finish("done")
+        return context.finish("done")
 
-    def _conversation(self, run: Run) -> Conversation:
-        records = self._kit.records
-        if answers_recalled(self._kit.config, run) is not None:
+    def _conversation(self, run: RunRecord) -> Conversation:
+        records = self._services.records
+        if answers_recalled(self._services.config, run) is not None:
             # A spark's report, or a further message of one exchange, goes on from the run that led to it.
             family = records.runs.family(run.root) if run.root else [run]
             only = [

@@ -8,9 +8,9 @@ from contextlib import suppress
 from selfmod.core.errors import StoreError
 from selfmod.core.events import Event, Finished, Progress, Retrying, Started, Text, ToolCalled
 from selfmod.core.runs import Run
-from selfmod.gate import Kit
 from selfmod.runtime.scheduler.base import Lane, Scheduler, Watcher
 from selfmod.runtime.scheduler.runner import Runner
+from selfmod.services import Services
 from selfmod.store.runs import UNFINISHED
 
 LOOK_SECONDS = 1
@@ -20,9 +20,9 @@ PATIENCE_SECONDS = 5
 class TemporalScheduler(Scheduler):
     """It has a lane only for a conversation that somebody watches. The workers see to all else."""
 
-    def __init__(self, kit: Kit, runner: Runner, listen: Callable[[], None]) -> None:
-        super().__init__(kit, runner)
-        self._listen = listen
+    def __init__(self, services: Services, runner: Runner, listen: Callable[[], None]) -> None:
+        super().__init__(services, runner)
+        self.agent, self._listen = services.records.name, listen
 
     def follow(self, run: Run, watcher: Watcher | None = None) -> None:
         if watcher:
@@ -50,11 +50,11 @@ class TemporalScheduler(Scheduler):
         if not (run := self._runs.get(run_id) if watched or self.observers else None):
             return
         for event in events:
-            self._emit(run, event or Started(run))
+            self._emit(run, event or Started(run.public()))
         if ended and run.status not in UNFINISHED:
             self._finished(run)
         elif ended and run.status == "waiting":
-            self._announce(run, Finished(run))
+            self._announce(run, Finished(run.public()))
         if lane := self._lanes.get((run.user, run.conversation)):
             if ended and run.status == "waiting":
                 self._report(lane, self._turn(lane))

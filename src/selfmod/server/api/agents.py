@@ -5,44 +5,16 @@ from datetime import datetime
 from typing import Literal
 
 from fastapi import APIRouter
-from pydantic import BaseModel
 
+from selfmod.core.config.triggers import TRIGGER_KEYS
 from selfmod.core.messages import Json
-from selfmod.core.surroundings import TRIGGER_KEYS
-from selfmod.runtime.process import AgentProcess
-from selfmod.runtime.triggers import Trigger
+from selfmod.features.mission import Mission
+from selfmod.features.triggers import Trigger
+from selfmod.runtime.status import AgentStatus
 from selfmod.server.hub import Process, TheHub
 from selfmod.server.shapes import Body, Cursor, Limit, Page, page
-from selfmod.toolbox.mission import Mission
 
 router = APIRouter(prefix="/agents", tags=["agents"])
-
-
-class Spending(BaseModel):
-    used: float
-    limit: float
-
-
-class AgentStatus(BaseModel):
-    name: str
-    parent: str | None
-    state: Literal["created", "running", "suspended", "stopped"]
-    model: str
-    execution_mode: Literal["strict", "open"]
-    generation: int
-    program: Literal["edited", "shipped"]
-    rebuild_count: int
-    custom_tool_count: int
-    dynamic_trigger_count: int
-    spawned_process_count: int
-    mission: str | None
-    invocation_count: int
-    queue_size: int
-    unfinished_count: int
-    pending_count: int
-    today: dict[str, Spending]
-    cost_unknown: bool
-    suspended: bool
 
 
 @dataclass(frozen=True)
@@ -66,12 +38,12 @@ class ModelChoice(Body):
 @router.get("")
 async def list_agents(hub: TheHub, cursor: Cursor = 0, limit: Limit = 50) -> Page[AgentStatus]:
     found = page(hub.runtime.list_processes(), cursor, limit)
-    return Page([_status(process) for process in found.items], found.next)
+    return Page([process.status() for process in found.items], found.next)
 
 
 @router.get("/{agent}")
 async def get_agent(process: Process) -> AgentStatus:
-    return _status(process)
+    return process.status()
 
 
 @router.post("/{agent}/suspend")
@@ -79,14 +51,14 @@ async def suspend_agent(process: Process, hub: TheHub) -> AgentStatus:
     """Hold every run at the end of its step, until `resume`, also across restarts. Events are still stored."""
     await process.suspend()
     hub.feed.agents_changed()
-    return _status(process)
+    return process.status()
 
 
 @router.post("/{agent}/resume")
 async def resume_agent(process: Process, hub: TheHub) -> AgentStatus:
     await process.resume()
     hub.feed.agents_changed()
-    return _status(process)
+    return process.status()
 
 
 @router.get("/{agent}/triggers")
@@ -116,10 +88,6 @@ async def choose_model(process: Process, body: ModelChoice) -> list[str]:
     """With null, the configured one is the default again."""
     process.choose_model(body.model)
     return process.models()
-
-
-def _status(process: AgentProcess) -> AgentStatus:
-    return AgentStatus(parent=process.parent, **process.status())
 
 
 def _trigger(trigger: Trigger) -> TriggerInfo:

@@ -1,5 +1,6 @@
 """Conversations, each as its runs with what they did."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fastapi import APIRouter
@@ -8,7 +9,7 @@ from selfmod.core.approvals import Approval
 from selfmod.core.names import DEFAULT_USER
 from selfmod.core.runs import Run
 from selfmod.core.tree import Generation
-from selfmod.server.api.runs import JournalEntry, TheRun, journal_entry
+from selfmod.server.api.runs import JournalRow, TheRun, journal_entry
 from selfmod.server.hub import Process, TheHub
 from selfmod.server.shapes import Cursor, Limit, Page, brief, page
 from selfmod.store import Records
@@ -26,7 +27,7 @@ class Transcript:
     """
 
     run: Run
-    journal: list[JournalEntry]
+    journal: list[JournalRow]
     omitted: int
     changes: list[Generation]
     approval: Approval | None
@@ -57,7 +58,7 @@ async def get_transcript(process: Process, hub: TheHub, run: TheRun) -> Transcri
     return _transcripts(hub.records(process), [run])[0]
 
 
-def _transcripts(records: Records, runs: list[Run]) -> list[Transcript]:
+def _transcripts(records: Records, runs: Sequence[Run]) -> list[Transcript]:
     changes = records.history.made_in([run.id for run in runs]) if runs else []
     transcripts = []
     for run in runs:

@@ -8,7 +8,7 @@ from pydantic import Field
 from selfmod.core.messages import Json
 from selfmod.core.names import DEFAULT_USER
 from selfmod.core.runs import Run
-from selfmod.core.trigger import TriggerEvent
+from selfmod.core.trigger_event import TriggerEvent
 from selfmod.server.hub import Process, TheHub
 from selfmod.server.shapes import Body, Label, brief
 from selfmod.server.sse import EventStream

@@ -7,10 +7,10 @@ from fastapi import APIRouter
 from pydantic import Field
 
 from selfmod.core.errors import Conflict
-from selfmod.core.names import DEFAULT_USER
-from selfmod.core.prompts import PromptEntry, label_key
+from selfmod.core.names import DEFAULT_USER, label_key
 from selfmod.core.tree import Generation
-from selfmod.gate.entries import Room
+from selfmod.features.prompts.entries import Room
+from selfmod.features.prompts.paths import PromptEntry
 from selfmod.runtime.process import AgentProcess
 from selfmod.server.errors import not_found
 from selfmod.server.hub import Process

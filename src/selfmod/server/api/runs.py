@@ -7,8 +7,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query
 
-from selfmod.core.entries import Entry
 from selfmod.core.events import Finished, Started
+from selfmod.core.journal import JournalEntry
 from selfmod.core.messages import Json
 from selfmod.core.runs import Run
 from selfmod.server.errors import changing_state, looking_up
@@ -22,7 +22,7 @@ router = APIRouter(prefix="/agents/{agent}", tags=["runs"])
 
 
 @dataclass(frozen=True)
-class JournalEntry:
+class JournalRow:
     id: int
     kind: str
     generation: int
@@ -101,7 +101,7 @@ async def get_run(run: TheRun) -> Run:
 @router.get("/runs/{run_id}/journal")
 async def get_journal(
     process: Process, run: TheRun, cursor: Cursor = 0, limit: Limit = 200
-) -> Page[JournalEntry]:
+) -> Page[JournalRow]:
     found = page(process.journal(run.id), cursor, limit)
     return Page([journal_entry(entry) for entry in found.items], found.next)
 
@@ -149,7 +149,7 @@ async def retry_run(process: Process, run: TheRun) -> Run:
         return process.retry(run.id)
 
 
-def journal_entry(entry: Entry) -> JournalEntry:
+def journal_entry(entry: JournalEntry) -> JournalRow:
     body = asdict(entry.body)
     body.pop("native", None)
-    return JournalEntry(entry.id, KINDS[type(entry.body)], entry.generation, entry.time, body)
+    return JournalRow(entry.id, KINDS[type(entry.body)], entry.generation, entry.time, body)

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter
 from pydantic import Field
 
-from selfmod.core.section import Section
+from selfmod.core.config.section import Section
 from selfmod.runtime.process import AgentProcess
 from selfmod.server.hub import Process, TheHub
 from selfmod.server.manifests import digest, file_of, read

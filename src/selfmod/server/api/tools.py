@@ -8,11 +8,11 @@ from selfmod.core.examples import Example
 from selfmod.core.messages import Json
 from selfmod.core.names import DEFAULT_USER
 from selfmod.core.text import did_you_mean, well_formed
-from selfmod.core.toolfile import read_tool
+from selfmod.features.tools.info import ToolInfo
+from selfmod.features.tools.source import read_tool
 from selfmod.server.errors import not_found
 from selfmod.server.hub import Process
 from selfmod.server.shapes import Body, Cursor, Label, Limit, Page, page
-from selfmod.toolbox.standing import ToolInfo
 
 router = APIRouter(prefix="/agents/{agent}/tools", tags=["tools"])
 

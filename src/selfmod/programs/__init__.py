@@ -1,1 +1,0 @@
-"""The shipped program, and the host's side of the `agent` interface."""

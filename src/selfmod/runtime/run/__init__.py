@@ -1,0 +1,1 @@
+"""One run at work: its steps, its calls to the model and to tools, and its conversation."""
