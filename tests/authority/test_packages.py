@@ -50,8 +50,10 @@ def test_only_a_name_is_a_requirement(text):
 
 
 async def test_a_set_is_installed_once_within_both_bounds(index, root, monkeypatch):
-    runs, original = [], module.run_child
-    monkeypatch.setattr(module, "run_child", lambda *args, **more: runs.append(1) or original(*args, **more))
+    runs, original = [], module.run_subprocess
+    monkeypatch.setattr(
+        module, "run_subprocess", lambda *args, **more: runs.append(1) or original(*args, **more)
+    )
     first, second = await asyncio.gather(
         Packages(root).folder(["tiny<3", "Tiny>1"]), Packages(root).folder(["tiny>1", "tiny<3"])
     )

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from selfmod.core.secrets import Secrets
 from selfmod.core.text import clip
-from selfmod.sandbox.guest import wire
+from selfmod.sandbox.guest import protocol
 
 VALUE = "p4ss/w+rd <\"é'> &\\?~"
 SECRETS = Secrets({"KEY": (VALUE, ["example.com"]), "OTHER": ("tok-12345", [])})
@@ -113,4 +113,6 @@ def test_a_secret_that_a_cut_went_through_leaves_no_stump():
     cut = clip("." * 40 + value + "." * 500 + value + "." * 40, 100)
     assert value[:10] in cut and value[-10:] in cut
     assert Secrets({"KEY": (value, ())}).redact(cut) == "." * 40 + "\n[530 characters left out]\n" + "." * 40
-    assert "k9f3" not in Secrets({"KEY": (value, ())}).redact(wire.clip("." * 20 + value + "." * 500, 100))
+    assert "k9f3" not in Secrets({"KEY": (value, ())}).redact(
+        protocol.clip("." * 20 + value + "." * 500, 100)
+    )

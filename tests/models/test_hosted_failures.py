@@ -11,7 +11,7 @@ from selfmod.core.errors import ContextOverflow, ModelError
 from selfmod.core.events import Retrying, Text, ignore
 from selfmod.core.messages import UserMessage
 from selfmod.models.hosted import Patience
-from selfmod.models.hosted.patience import Transient, Unreachable
+from selfmod.models.hosted.retries import Transient, Unreachable
 from tests.support.provider import KEY, SPECS, Fail, Turn
 from tests.support.provider.fixtures import HELLO, ask, each_format, hosted
 

@@ -9,8 +9,8 @@ from pydantic_ai.messages import ModelResponse, TextPart, ThinkingPart, ToolCall
 from selfmod.core.events import ignore
 from selfmod.core.identity_cache import IdentityCache
 from selfmod.core.messages import Note, Reply, Request, ToolCall, ToolResult, UserMessage
-from selfmod.models.hosted import HostedModel, native
-from selfmod.models.hosted.wire import NOTE_HEADING
+from selfmod.models.hosted import HostedModel, reasoning
+from selfmod.models.hosted.sanitize import NOTE_HEADING
 from tests.support.provider import SPECS, Turn
 from tests.support.provider.fixtures import ADD, ask, each_format, hosted
 
@@ -169,6 +169,8 @@ def test_the_outline_keeps_the_order_of_interleaved_parts():
         TextPart("Second.", id="m2", **marks),
     ]
     dropped = {"input_transformations": [{"type": "thinking_dropped"}]}
-    packed = native.pack(ModelResponse(parts, provider_details=dropped | {"finish_reason": "stop"}), "maker")
-    response = native.unpack(packed, "maker", "p", "First. Second.", [ToolCallPart("add", {}, "c1")])
+    packed = reasoning.pack(
+        ModelResponse(parts, provider_details=dropped | {"finish_reason": "stop"}), "maker"
+    )
+    response = reasoning.unpack(packed, "maker", "p", "First. Second.", [ToolCallPart("add", {}, "c1")])
     assert (response.parts, response.provider_details) == (parts, dropped)

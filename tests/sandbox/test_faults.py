@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from selfmod.sandbox.guest import wire
+from selfmod.sandbox.guest import protocol
 from tests.sandbox.support import PID, SCOPE, dies, run, tool, value
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -34,7 +34,7 @@ BRIEF = replace(SCOPE, seconds=0.3)
         ("os.close(3)", "crash", "closed its channel"),
         ("os.close(3); time.sleep(99)", "crash", "closed its channel"),
         ("os.write(3, b'garbage')", "crash", "invalid message"),
-        (f"os.write(3, {wire.HEADER.pack(wire.MARK, 2**32 - 1)})", "output", "4,294,967,295 bytes"),
+        (f"os.write(3, {protocol.HEADER.pack(protocol.MAGIC, 2**32 - 1)})", "output", "4,294,967,295 bytes"),
     ],
 )
 async def test_a_failing_call_is_an_outcome(sandbox, body, fault, words):

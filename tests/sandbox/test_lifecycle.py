@@ -11,7 +11,7 @@ import pytest
 
 from selfmod.core.errors import SandboxError
 from selfmod.sandbox import Sandbox, selfcheck
-from selfmod.sandbox.parent import _library_folders
+from selfmod.sandbox.fork_parent import _library_folders
 from tests.sandbox.support import PID, SCOPE, dies, run, state, tool, until, value
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -54,7 +54,7 @@ async def test_a_failed_self_check_stops_confined_jobs_only(monkeypatch):
 
 
 async def test_without_its_libraries_the_sandbox_fails_closed(monkeypatch):
-    monkeypatch.setattr("selfmod.sandbox.parent._library_folders", list)
+    monkeypatch.setattr("selfmod.sandbox.fork_parent._library_folders", list)
     async with Sandbox() as sandbox:
         with pytest.raises(SandboxError, match=r"could not confine itself.*not installed"):
             await run(sandbox, PID)
@@ -63,7 +63,7 @@ async def test_without_its_libraries_the_sandbox_fails_closed(monkeypatch):
 
 async def test_a_library_that_was_missing_for_a_moment_does_not_spoil_the_parent(monkeypatch, tmp_path):
     real = _library_folders()[0]
-    monkeypatch.setattr("selfmod.sandbox.parent._library_folders", lambda: [str(tmp_path / "libraries")])
+    monkeypatch.setattr("selfmod.sandbox.fork_parent._library_folders", lambda: [str(tmp_path / "libraries")])
     async with Sandbox() as sandbox:
         with pytest.raises(SandboxError, match="could not confine itself"):
             await sandbox.ready()

@@ -43,20 +43,20 @@ async def test_writes_fail_plainly_without_each_waiting_and_reads_go_on(agent, h
 
 def test_a_lock_that_is_soon_freed_fails_no_write(home):
     with Store(home) as store, locked(home, seconds=0.3):
-        assert store.records("a").marks.change("any", lambda _: 1) == 1
+        assert store.records("a").stored_values.change("any", lambda _: 1) == 1
 
 
 @pytest.mark.sqlite
 def test_the_next_holder_of_the_lock_is_waited_for_again(home, monkeypatch):
     with Store(home) as store, Store(home) as other:
-        marks = store.records("a").marks
+        stored_values = store.records("a").stored_values
         with monkeypatch.context() as patch, locked(home), pytest.raises(StoreError):
             patch.setattr("selfmod.store.sqlite.LOCK_SECONDS", 0.5)
-            marks.change("any", lambda _: 1)
-        other.records("a").marks.change("any", lambda _: 2)
+            stored_values.change("any", lambda _: 1)
+        other.records("a").stored_values.change("any", lambda _: 2)
         monkeypatch.setattr("selfmod.store.sqlite.LOCK_SECONDS", 0.5)
         with locked(home, seconds=0.05):
-            assert marks.change("any", lambda old: old + 1) == 3
+            assert stored_values.change("any", lambda old: old + 1) == 3
 
 
 @pytest.mark.parametrize("when", ["reply", "result"])

@@ -11,11 +11,11 @@ from selfmod import ConfigError, StoreError
 from selfmod.core.errors import Moved
 from selfmod.core.runs import RunRecord
 from selfmod.store import Store
-from selfmod.store.copying import copy_home
+from selfmod.store.copy_to_postgres import copy_home
 from selfmod.store.database import fence
 from selfmod.store.sqlite import Sqlite
 from selfmod.store.tables import metadata
-from selfmod.store.turns import Turns
+from selfmod.store.temporal_outbox import TemporalOutbox
 from selfmod.testing import call, last_text
 from tests.support.agents import ADD, entry, finish, selfmod, until
 
@@ -82,7 +82,7 @@ def test_a_holder_that_has_lost_its_run_can_write_nothing(home, url, monkeypatch
     with Store(home) as store:
         records, turns, run = (
             store.records("a"),
-            Turns(store.database),
+            TemporalOutbox(store.database),
             RunRecord("r", "u", "c", "Go", datetime.now(UTC)),
         )
         records.runs.add(run, None)
@@ -95,9 +95,9 @@ def test_a_holder_that_has_lost_its_run_can_write_nothing(home, url, monkeypatch
             claim(1)
         unfenced = fence.set(("r", old))
         with pytest.raises(Moved):
-            records.marks.change("any", lambda _: 1)
+            records.stored_values.change("any", lambda _: 1)
         fence.set(("r", new))
-        assert records.marks.change("any", lambda value: [value]) == [None]
+        assert records.stored_values.change("any", lambda value: [value]) == [None]
         fence.reset(unfenced)
 
 

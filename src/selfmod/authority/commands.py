@@ -7,8 +7,14 @@ from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from pathlib import Path
 
-from selfmod.authority import payloads
-from selfmod.authority.children import run_child
+from selfmod.authority.host_call_payloads import (
+    Failure,
+    action_line,
+    decode_base64,
+    encode_base64,
+    how_to_declare,
+)
+from selfmod.authority.subprocesses import run_subprocess
 from selfmod.core.errors import Refusal
 from selfmod.core.messages import Json
 from selfmod.core.secrets import Secrets
@@ -37,18 +43,18 @@ async def run_command(
     name, *arguments = argv = _argv(payload)
     if name not in programs:
         raise Refusal(_undeclared(secrets.redact(name)[:200], programs))
-    stdin = payloads.decode(payload, "input")
+    stdin = decode_base64(payload, "input")
     inside = _working_folder(payload.get("cwd"), folder)
     place = f" (in {inside})" if inside != folder else ""
-    before(payloads.action(f"command {shlex.join(argv)}{place}", secrets), f"command {name}")
+    before(action_line(f"command {shlex.join(argv)}{place}", secrets), f"command {name}")
     with nullcontext(inside) if inside else tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as cwd:
         try:
-            done = await run_child(
+            done = await run_subprocess(
                 [programs[name], *arguments], cwd=cwd, env=_environment(), seconds=seconds, stdin=stdin
             )
-        except payloads.Failure as failure:
+        except Failure as failure:
             return failure.reply(secrets)
-    stdout, stderr = (payloads.encode(secrets.redact_bytes(data)) for data in (done.stdout, done.stderr))
+    stdout, stderr = (encode_base64(secrets.redact_bytes(data)) for data in (done.stdout, done.stderr))
     return {"returncode": done.returncode, "stdout": stdout, "stderr": stderr}
 
 
@@ -64,7 +70,7 @@ def _undeclared(name: str, programs: Mapping[str, str]) -> str:
         return f'{name!r} is not a program. Give it and each argument apart, as in ["git", "status"].'
     if (short := Path(name).name) in programs:
         return f"The tool has not declared the command {name}. Call it by its declared name, {short}."
-    return f"The tool has not declared the command {name}. {payloads.how_to_declare('commands', name)}"
+    return f"The tool has not declared the command {name}. {how_to_declare('commands', name)}"
 
 
 def _working_folder(wanted: Json, folder: str | None) -> str | None:

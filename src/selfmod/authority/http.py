@@ -9,9 +9,13 @@ from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
-from selfmod.authority import payloads
-from selfmod.authority.outgoing import Outgoing
-from selfmod.authority.payloads import Failure
+from selfmod.authority.host_call_payloads import (
+    Failure,
+    action_line,
+    encode_base64,
+    how_to_declare,
+)
+from selfmod.authority.http_request import HttpRequest
 from selfmod.core.errors import Refusal
 from selfmod.core.hosts import covers, is_public, may_connect, normalize_host
 from selfmod.core.messages import Json
@@ -45,12 +49,12 @@ async def fetch(
     `before(action, host)` is called once the checks have passed, and may raise to stop the request.
     """
     try:
-        request = Outgoing.read(payload)
+        request = HttpRequest.read(payload)
         used = _check_host(request, declared, secrets)
         async with asyncio.timeout(seconds):
             addresses = await _addresses(request, granted, carries=used)
             filled = request.filled(secrets, used)
-            before(payloads.action(f"{request.method} {request.url}", secrets), request.host)
+            before(action_line(f"{request.method} {request.url}", secrets), request.host)
             return await _send(filled, addresses, secrets)
     except Refusal as refusal:
         refusal.args = (secrets.redact(str(refusal)),)
@@ -61,11 +65,11 @@ async def fetch(
         return failure.reply(secrets)
 
 
-def _check_host(request: Outgoing, declared: Sequence[str], secrets: Secrets) -> list[str]:
+def _check_host(request: HttpRequest, declared: Sequence[str], secrets: Secrets) -> list[str]:
     """Return the secrets that the request carries. This precedes the look-up, which itself tells a name."""
     wanted = f"{request.name}:{request.port}"
     if not any(covers(host, wanted) for host in declared):
-        advice = payloads.how_to_declare("hosts", request.host)
+        advice = how_to_declare("hosts", request.host)
         raise Refusal(f"The tool has not declared the host {request.host}. {advice}")
     used = request.secrets_used(secrets)
     for name in used:
@@ -77,7 +81,7 @@ def _check_host(request: Outgoing, declared: Sequence[str], secrets: Secrets) ->
     return used
 
 
-async def _addresses(request: Outgoing, granted: Sequence[str], carries: list[str]) -> list[str]:
+async def _addresses(request: HttpRequest, granted: Sequence[str], carries: list[str]) -> list[str]:
     found = await _resolve(request.name.strip("[]"), request.port)
     allowed = [address for address in found if may_connect(address, request.port, granted)]
     if not allowed:
@@ -108,7 +112,7 @@ def _tls() -> ssl.SSLContext:
     return httpx2.create_ssl_context()
 
 
-async def _send(request: Outgoing, addresses: list[str], secrets: Secrets) -> Json:
+async def _send(request: HttpRequest, addresses: list[str], secrets: Secrets) -> Json:
     tls = await asyncio.to_thread(_tls)  # also takes the slow import off the loop
     import httpx2
 
@@ -129,7 +133,7 @@ async def _send(request: Outgoing, addresses: list[str], secrets: Secrets) -> Js
 
 
 async def _open(
-    transport: "httpx2.AsyncHTTPTransport", request: Outgoing, addresses: list[str]
+    transport: "httpx2.AsyncHTTPTransport", request: HttpRequest, addresses: list[str]
 ) -> "httpx2.Response":
     import httpx2
 
@@ -154,7 +158,7 @@ async def _open(
     return await _open(transport, request, others)
 
 
-async def _read(request: Outgoing, response: "httpx2.Response") -> bytes:
+async def _read(request: HttpRequest, response: "httpx2.Response") -> bytes:
     # What cannot be unpacked cannot be redacted, and nested layers could keep the decoder busy without end.
     if response.headers.get("content-encoding", "").lower() not in ("", "identity", "utf-8", *_ENCODINGS):
         raise Failure("connection", f"{request.host} replied in a Content-Encoding that was not asked for.")
@@ -169,7 +173,7 @@ async def _read(request: Outgoing, response: "httpx2.Response") -> bytes:
     return bytes(body)
 
 
-def _reply(request: Outgoing, response: "httpx2.Response", body: bytes, secrets: Secrets) -> Json:
+def _reply(request: HttpRequest, response: "httpx2.Response", body: bytes, secrets: Secrets) -> Json:
     def text(data: bytes) -> str:
         return secrets.redact_bytes(data).decode("latin-1")
 
@@ -190,5 +194,5 @@ def _reply(request: Outgoing, response: "httpx2.Response", body: bytes, secrets:
         "status": response.status_code,
         "reason": reason,
         "headers": headers,
-        "body": payloads.encode(body),
+        "body": encode_base64(body),
     }

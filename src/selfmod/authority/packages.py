@@ -15,8 +15,8 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from selfmod.authority.children import run_child
-from selfmod.authority.payloads import Failure
+from selfmod.authority.host_call_payloads import Failure
+from selfmod.authority.subprocesses import run_subprocess
 from selfmod.core.errors import Refusal
 from selfmod.core.requirements import URL_CREDENTIALS, normalize_requirement
 from selfmod.core.text import clip
@@ -83,7 +83,9 @@ async def _install(requirements: list[str], target: Path) -> None:
     # Building from source would run a package's code unconfined. Copies share no file with uv's cache.
     argv += ["--only-binary=:all:", "--link-mode=copy", "--compile-bytecode", "--target", str(target)]
     # uv takes settings from its working folder and all above it, and those could be a tool's to write.
-    done = await run_child([*argv, "--", *requirements], cwd="/", env=os.environ, seconds=INSTALL_SECONDS)
+    done = await run_subprocess(
+        [*argv, "--", *requirements], cwd="/", env=os.environ, seconds=INSTALL_SECONDS
+    )
     if done.returncode:
         reason = clip(URL_CREDENTIALS.sub("", done.stderr.decode(errors="replace").strip()), 1500)
         raise Failure("start", f"Check the names and versions, and that each has a wheel. uv says:\n{reason}")

@@ -59,14 +59,14 @@ def worker(
 @app.command("copy-home")
 def copy_home(as_json: AsJson = False) -> None:
     """Copy the store in SELFMOD_HOME, whole, into the empty database at SELFMOD_DATABASE_URL."""
-    from selfmod.store import copying, default_home
+    from selfmod.store import copy_to_postgres, default_home
     from selfmod.store.store import DATABASE_URL
 
     if not (url := os.environ.get(DATABASE_URL)):
         raise ConfigError(
             f"Set {DATABASE_URL} to the database, such as postgresql://user:password@host/selfmod."
         )
-    counts = copying.copy_home(default_home(), url)
+    counts = copy_to_postgres.copy_home(default_home(), url)
     if as_json:
         say_json(counts)
     else:

@@ -102,7 +102,7 @@ def resume(
     from selfmod.store.waits import SUSPENDED
 
     with records_of(agent) as records:
-        if not discard and records.marks.get(SUSPENDED):
+        if not discard and records.stored_values.get(SUSPENDED):
             process = process_to_undo(agent)
             using(process, process.resume)
             note(f"{records.name} is no longer suspended.")

@@ -17,7 +17,7 @@ from selfmod.runtime.reflection.schedule import reflect_if_due
 from selfmod.runtime.running_agent import RunningAgent
 from selfmod.runtime.scheduler.worker_events import Reporter
 from selfmod.store.database import fence
-from selfmod.store.turns import Turns
+from selfmod.store.temporal_outbox import TemporalOutbox
 
 BEAT_SECONDS = 1
 CROWDED_SECONDS = 1
@@ -31,7 +31,7 @@ log = logging.getLogger("selfmod")
 class Activities:
     def __init__(self, host: Host[RunningAgent]) -> None:
         self._host = host
-        self._turns = Turns(host.store.database)
+        self._turns = TemporalOutbox(host.store.database)
         self._working: dict[str, asyncio.Task[RunRecord]] = {}
         self._complaint = ""
         self._strangers: set[str] = set()

@@ -14,7 +14,7 @@ from selfmod.core.errors import StoreError
 from selfmod.features.triggers import Trigger
 from selfmod.runtime.host import Host
 from selfmod.runtime.running_agent import RunningAgent
-from selfmod.store.turns import BATCH, Turns
+from selfmod.store.temporal_outbox import BATCH, TemporalOutbox
 
 POLL_SECONDS = 0.1
 RETRY_SECONDS = 1
@@ -29,7 +29,7 @@ log = logging.getLogger("selfmod")
 class Relay:
     def __init__(self, host: Host[RunningAgent], client: Client, queue: str) -> None:
         self._host, self._client, self._queue = host, client, queue
-        self._turns = Turns(host.store.database)
+        self._turns = TemporalOutbox(host.store.database)
         self._looked: object = None
         self._places = asyncio.Semaphore(AT_ONCE)
         # One schedule's workflow, and when to look for it. If it is gone, Temporal has lost its state.

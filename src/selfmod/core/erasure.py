@@ -29,12 +29,12 @@ class Erasure(Generation):
 class Traces:
     """What else is stored about some versions of a file, and is erased with them.
 
-    `record` is its name among the recorded calls and the standing of versions. `marks` are names of stored values,
-    and `cases` the ids by which later generations quote it.
+    `record` is its name among the recorded calls and the standing of versions. `stored_values` are the names of its
+    stored values, and `cases` the ids by which later generations quote it.
     """
 
     record: str | None = None
-    marks: tuple[str, ...] = ()
+    stored_values: tuple[str, ...] = ()
     cases: frozenset[str] = frozenset()
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from selfmod.core.errors import ConfigError
 from selfmod.core.model import Model
 from selfmod.core.names import DEFAULT_USER
-from selfmod.evolve.meter import Meter
+from selfmod.evolve.cost_meter import CostMeter
 from selfmod.evolve.scores import Comparison, Outcome, Score, compare, score_of
 from selfmod.evolve.trials import Progress, Setup, Tasks, Trials, silent, tasks_for
 from selfmod.runtime.process import AgentProcess
@@ -61,7 +61,7 @@ async def evaluate(
         raise ConfigError(f"{process.name} is in strict mode, so it cannot be tried in open mode.")
     chosen, history = tasks_for(process.toolbox.gate, tasks, match), services.records.history
     trees = [history.tree(generation), *([] if against is None else [history.tree(against)])]
-    meter = Meter(services.config.budget.max_cost_per_day if max_cost is None else max_cost)
+    meter = CostMeter(services.config.budget.max_cost_per_day if max_cost is None else max_cost)
     scored: list[Scored] = []
     async with Trials(
         process, Setup(model, judge, user, jobs, live_reads, open_mode), meter, progress

@@ -11,7 +11,7 @@ from selfmod.core.messages import Json
 from selfmod.core.model import Model
 from selfmod.core.names import DEFAULT_USER
 from selfmod.core.tree import Patch, Scores, Tree
-from selfmod.evolve.meter import Meter
+from selfmod.evolve.cost_meter import CostMeter
 from selfmod.evolve.progress_file import ProgressFile, open_progress_file
 from selfmod.evolve.proposals import Proposal, propose
 from selfmod.evolve.report import Candidate, Improvement
@@ -49,7 +49,7 @@ async def improve(
             f"{process.name} is in strict mode, so nothing can change it. Set execution_mode: open."
         )
     chosen = tasks_for(process.toolbox.gate, tasks, match)
-    splits = split(chosen, services.records.marks)
+    splits = split(chosen, services.records.stored_values)
     names = [getattr(each, "name", each) for each in (maker, model or process.models()[0], judge)]
     identity = digest(sorted(map(_identity, chosen)), names, config.instructions, config.prompts, live_reads)
     with open_progress_file(
@@ -57,7 +57,7 @@ async def improve(
     ) as book:
         if book.found:
             progress("Going on from where the last attempt stopped. --restart starts again.")
-        meter = Meter(max_cost, max_minutes * 60, book.spent)
+        meter = CostMeter(max_cost, max_minutes * 60, book.spent)
         setup = Setup(model, judge, jobs=jobs, live_reads=live_reads)
         async with Trials(process, setup, meter, progress) as trials:
             label = Path(tasks).name if isinstance(tasks, str | os.PathLike) else "tasks"
@@ -77,7 +77,7 @@ class _Search:
         self,
         process: AgentProcess,
         trials: Trials,
-        meter: Meter,
+        meter: CostMeter,
         book: ProgressFile,
         splits: Mapping[str, list[Task]],
         label: str,

@@ -9,7 +9,7 @@ from filelock import FileLock, Timeout
 
 from selfmod.core.errors import ConfigError, StoreError
 from selfmod.core.messages import Json
-from selfmod.evolve.meter import Spent
+from selfmod.evolve.cost_meter import Spent
 
 
 class ProgressFile:

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from selfmod.core.text import money
-from selfmod.evolve.meter import Spent
+from selfmod.evolve.cost_meter import Spent
 from selfmod.evolve.plot import plot
 from selfmod.evolve.scores import Comparison, Score
 from selfmod.runtime.new_folder import write_folder
@@ -94,4 +94,4 @@ def _markdown(result: Improvement) -> str:
 def _text(text: str) -> str:
     """A model's words stay words: no link, image, tag or table cell."""
     printable = "".join(c if c.isprintable() else " " for c in text)
-    return re.sub(r"[\\`*_\[\]<>|&~$@#]|:(?=//)|(?<=www)\.", lambda mark: f"\\{mark[0]}", printable)
+    return re.sub(r"[\\`*_\[\]<>|&~$@#]|:(?=//)|(?<=www)\.", lambda found: f"\\{found[0]}", printable)

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from selfmod.core.errors import ConfigError
 from selfmod.core.messages import Json
 from selfmod.evolve.tasks import SPLITS, TRAIN, Task
-from selfmod.store.marks import Marks
+from selfmod.store.stored_values import StoredValues
 
 MIN_IN_EACH = 4
 
 
-def split(tasks: Sequence[Task], marks: Marks) -> dict[str, list[Task]]:
+def split(tasks: Sequence[Task], stored_values: StoredValues) -> dict[str, list[Task]]:
     """The agent remembers each task's split, so that none which it has studied is held out when the file grows."""
     if any(task.split for task in tasks) and (bare := next((t for t in tasks if not t.split), None)):
         raise ConfigError(f"{bare.name} has no split. Give every task one, or none.")
@@ -44,5 +44,5 @@ def split(tasks: Sequence[Task], marks: Marks) -> dict[str, list[Task]]:
             )
         return known
 
-    marks.change("splits", deal)
+    stored_values.change("splits", deal)
     return splits

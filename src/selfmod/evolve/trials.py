@@ -18,8 +18,8 @@ from selfmod.core.names import DEFAULT_USER, require_label
 from selfmod.core.paths import user_path
 from selfmod.core.runs import Run
 from selfmod.core.text import clip
+from selfmod.evolve.cost_meter import CostMeter
 from selfmod.evolve.grading import holds, is_right, judged_right
-from selfmod.evolve.meter import Meter
 from selfmod.evolve.scores import Outcome
 from selfmod.evolve.taskfile import read_tasks
 from selfmod.evolve.tasks import Task, distinct
@@ -69,7 +69,7 @@ class Setup:
 
 
 class Trials:
-    def __init__(self, process: AgentProcess, setup: Setup, meter: Meter, progress: Progress) -> None:
+    def __init__(self, process: AgentProcess, setup: Setup, meter: CostMeter, progress: Progress) -> None:
         self._process, self._setup, self._meter, self._progress = process, setup, meter, progress
         self._user = require_label("a user", setup.user)
         self.model = meter.metered(

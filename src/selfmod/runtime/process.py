@@ -118,7 +118,7 @@ class AgentProcess:
             )
         # The name may have been another user's child before, whose tools must not come along.
         if self._spawned_for:
-            marks, user = agent.services.records.marks, digest(self._spawned_for)
+            marks, user = agent.services.records.stored_values, digest(self._spawned_for)
             if marks.get("spawned for", lambda: user) != user:
                 await agent.toolbox.gate.rollback(reason="Spawned anew for another user")
                 marks.change("spawned for", lambda _: user)
@@ -164,7 +164,7 @@ class AgentProcess:
     def state(self) -> State:
         if self._running is None:
             return "stopped" if self._stopped else "created"
-        return "suspended" if self._running.services.records.marks.get(SUSPENDED) else "running"
+        return "suspended" if self._running.services.records.stored_values.get(SUSPENDED) else "running"
 
     async def ask(self, text: str, *, user: str = DEFAULT_USER, conversation: str | None = None) -> Run:
         """The run, once it has ended. With no `conversation`, a new one is started."""
@@ -543,7 +543,7 @@ class AgentProcess:
     def _set_awake(self, awake: bool) -> None:
         agent = self._open()
         for name in (self.name, *agent.host.store.children_of(self.name)):
-            agent.host.store.records(name).marks.change(SUSPENDED, lambda _: not awake)
+            agent.host.store.records(name).stored_values.change(SUSPENDED, lambda _: not awake)
         agent.scheduler.recheck()
 
     async def _sync_children(self) -> None:

@@ -51,7 +51,7 @@ def status_of(toolbox: Toolbox, state: State, preferred_model: str | None) -> Ag
         name=records.name,
         parent=services.parent,
         state=state,
-        suspended=bool(records.marks.get(SUSPENDED)),
+        suspended=bool(records.stored_values.get(SUSPENDED)),
         model=next(iter(services.models(preferred_model))),
         execution_mode="open" if services.config.is_open else "strict",
         generation=records.history.head(),

@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from selfmod.core.errors import SandboxError
+from selfmod.sandbox.fork_parent import ForkParent
 from selfmod.sandbox.jobs import Scope
-from selfmod.sandbox.losses import retry_if_lost
-from selfmod.sandbox.parent import ForkParent
+from selfmod.sandbox.lost_workers import retry_if_lost
 from selfmod.sandbox.process import Fatal, Process, setup_of
 
 

@@ -11,11 +11,11 @@ from contextlib import suppress
 
 from selfmod.core.errors import Refusal, SandboxError
 from selfmod.core.messages import Json
-from selfmod.sandbox import untrusted
-from selfmod.sandbox.guest import wire
+from selfmod.sandbox import worker_messages
+from selfmod.sandbox.fork_parent import START_SECONDS, ForkParent
+from selfmod.sandbox.guest import protocol
 from selfmod.sandbox.jobs import Fault, Scope
-from selfmod.sandbox.losses import WorkerLost
-from selfmod.sandbox.parent import START_SECONDS, ForkParent
+from selfmod.sandbox.lost_workers import WorkerLost
 
 _PRINTED_BYTES = 8_000  # kept from each end of what a job prints
 _PAUSE_AFTER_SECONDS = 0.05
@@ -76,7 +76,7 @@ class Process:
         os.set_blocking(self._output, False)
         ours.settimeout(5)
         with suppress(OSError):  # `start` reports a worker that is gone
-            ours.sendall(wire.frame(setup_of(scope)))
+            ours.sendall(protocol.frame(setup_of(scope)))
 
     @property
     def usable(self) -> bool:
@@ -123,15 +123,15 @@ class Process:
         try:
             async with asyncio.timeout_at(deadline):
                 if body is not None:
-                    self._writer.write(wire.frame(body))
+                    self._writer.write(protocol.frame(body))
                     await self._writer.drain()
-                mark, size = wire.HEADER.unpack(await self._reader.readexactly(wire.HEADER.size))
-                if mark != wire.MARK:
+                magic, size = protocol.HEADER.unpack(await self._reader.readexactly(protocol.HEADER.size))
+                if magic != protocol.MAGIC:
                     raise ValueError("stray bytes")
                 # A result is JSON inside JSON, which at worst doubles it.
-                if size > max(wire.MAX_REQUEST_BYTES, 2 * self.scope.output_bytes + 100_000):
+                if size > max(protocol.MAX_REQUEST_BYTES, 2 * self.scope.output_bytes + 100_000):
                     raise Fatal("output", f"The worker sent a message of {size:,} bytes. Send less.")
-                return untrusted.message(await self._reader.readexactly(size))
+                return worker_messages.message(await self._reader.readexactly(size))
         except TimeoutError:
             if self._loop.time() > deadline + _STALL_SECONDS:  # The answer may have come in time.
                 raise WorkerLost("the host stood still while the code ran") from None
@@ -141,7 +141,7 @@ class Process:
                 "Look for an endless loop or a long wait, or do less in one call.",
             ) from None
         except (asyncio.IncompleteReadError, OSError):
-            status = self.end(wire.EXAMINE)
+            status = self.end(protocol.EXAMINE)
             await asyncio.wait([status], timeout=5)
             raise _how_it_ended(status.result() if status.done() else "") from None
         except ValueError as error:
@@ -172,9 +172,9 @@ class Process:
             self._pause_timer.cancel()
         if self._paused:
             self._paused = False
-            self._parent.order(wire.RESUME, self._number)
+            self._parent.order(protocol.RESUME, self._number)
 
-    def end(self, order: bytes = wire.END) -> asyncio.Future[str]:
+    def end(self, order: bytes = protocol.END) -> asyncio.Future[str]:
         """Kill the process, without waiting. The future gets its exit status."""
         if self._status is None:
             self._drain()
@@ -191,7 +191,7 @@ class Process:
 
     def _pause(self) -> None:
         self._paused = True
-        self._parent.order(wire.PAUSE, self._number)
+        self._parent.order(protocol.PAUSE, self._number)
 
     def _drain(self) -> None:
         while self._status is None and self._read_output():
@@ -221,9 +221,9 @@ def _how_it_ended(status: str) -> Fatal | WorkerLost:
     if not status:
         return WorkerLost("its parent process ended, or could not fork")
     code = int(status)
-    if -code in wire.OUTSIDE_SIGNALS:
+    if -code in protocol.OUTSIDE_SIGNALS:
         return WorkerLost("a worker was killed from outside, perhaps because the machine is short of memory")
-    if code == wire.CHANNEL_LOST:
+    if code == protocol.CHANNEL_LOST:
         error = (
             "The worker closed its channel to the host. Do not close descriptors that the code did not open."
         )

@@ -8,13 +8,13 @@ from typing import Self, cast
 
 from selfmod.core.guests import is_guest
 from selfmod.sandbox import selfcheck
+from selfmod.sandbox.fork_parent import ForkParent
 from selfmod.sandbox.jobs import Scope
-from selfmod.sandbox.losses import retry_if_lost
-from selfmod.sandbox.parent import ForkParent
-from selfmod.sandbox.places import Places
+from selfmod.sandbox.lost_workers import retry_if_lost
 from selfmod.sandbox.pool import Pool
 from selfmod.sandbox.selfcheck import Mode, Report
 from selfmod.sandbox.worker import Worker, nesting
+from selfmod.sandbox.worker_slots import WorkerSlots
 
 
 class Sandbox:
@@ -25,10 +25,10 @@ class Sandbox:
     ) -> None:
         self._landlock = landlock
         self._pool = Pool(self._parent_for, max_workers, idle_seconds)
-        # A host call may need a worker while its own worker waits. With one set of places for both,
+        # A host call may need a worker while its own worker waits. With one set of slots for both,
         # a full pool would wait for itself.
-        self._places: dict[int, Places] = defaultdict(lambda: Places(max_workers))
-        self._patient_places = Places(4 * max_workers)
+        self._slots: dict[int, WorkerSlots] = defaultdict(lambda: WorkerSlots(max_workers))
+        self._patient_slots = WorkerSlots(4 * max_workers)
         self._parent: ForkParent | None = None
         self._check: asyncio.Task[Report] | None = None
 
@@ -64,12 +64,12 @@ class Sandbox:
 
     @asynccontextmanager
     async def worker(self, scope: Scope, fresh: bool = False) -> AsyncIterator[Worker]:
-        """Lend a worker, once its user has a place. A `fresh` one was never used and is never used again.
+        """Lend a worker, once its user has a slot. A `fresh` one was never used and is never used again.
 
         Raises `Refusal` if the scope's folders or packages cannot be given.
         """
-        places = self._patient_places if scope.patient else self._places[nesting.get()]
-        async with places.take(scope.agent, "guests" if is_guest(scope.user) else f"user {scope.user}"):
+        slots = self._patient_slots if scope.patient else self._slots[nesting.get()]
+        async with slots.take(scope.agent, "guests" if is_guest(scope.user) else f"user {scope.user}"):
             worker = Worker(self._pool, await self._pool.take(scope, fresh), fresh)
             try:
                 yield worker

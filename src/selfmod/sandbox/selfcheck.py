@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Literal, TypeAlias
 
 from selfmod.core.errors import SandboxError
+from selfmod.sandbox.fork_parent import GUEST
 from selfmod.sandbox.jobs import Code, Scope
-from selfmod.sandbox.parent import GUEST
 from selfmod.sandbox.worker import Worker
 
 Mode: TypeAlias = Literal["landlock", "seccomp", "seatbelt"]

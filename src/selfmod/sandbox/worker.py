@@ -11,10 +11,10 @@ from dataclasses import dataclass, replace
 from selfmod.core.errors import Refusal, SandboxError
 from selfmod.core.examples import Example
 from selfmod.core.messages import Json
-from selfmod.sandbox import untrusted
-from selfmod.sandbox.guest.wire import MAX_ANNOUNCEMENTS, MAX_REPLY_BYTES, MAX_REQUESTS, WRITING
+from selfmod.sandbox import worker_messages
+from selfmod.sandbox.guest.protocol import MAX_ANNOUNCEMENTS, MAX_REPLY_BYTES, MAX_REQUESTS, WRITING
 from selfmod.sandbox.jobs import Code, ExampleFailure, HostCall, Outcome, Scope
-from selfmod.sandbox.losses import WorkerLost
+from selfmod.sandbox.lost_workers import WorkerLost
 from selfmod.sandbox.pool import Pool
 from selfmod.sandbox.process import Fatal, Process
 
@@ -157,7 +157,7 @@ class _Job:
             process.check_output()
             printed = process.take_printed()
             try:
-                outcome = untrusted.outcome(answer, printed, scope.output_bytes)
+                outcome = worker_messages.outcome(answer, printed, scope.output_bytes)
             except ValueError as error:
                 raise Fatal.garbled(error) from None
         except Fatal as fatal:

@@ -16,7 +16,7 @@ from selfmod.core.tokens import chars_within, tokens_of
 from selfmod.server.answers import conversation_for
 from selfmod.server.auth import Role
 from selfmod.store import Records
-from selfmod.store.marks import user_prefix
+from selfmod.store.stored_values import user_prefix
 
 MAX_THREADS = 100
 
@@ -49,7 +49,9 @@ class Thread:
     def answered(self, run: Run, text: str) -> None:
         if self.user:
             answer = [self._digest([*self.messages, ("assistant", text)]), run.id]
-            self.records.marks.change(_mark(self.user), lambda old: [*(old or ()), answer][-MAX_THREADS:])
+            self.records.stored_values.change(
+                _mark(self.user), lambda old: [*(old or ()), answer][-MAX_THREADS:]
+            )
 
     def _claim(self, history: str) -> Run | None:
         """The run whose answer ends this history, if it is still stored.
@@ -64,7 +66,7 @@ class Thread:
             return [each for each in answers or () if each[0] != history or len(found) > 1]
 
         if self.user:
-            self.records.marks.change(_mark(self.user), without_it)
+            self.records.stored_values.change(_mark(self.user), without_it)
         return self.records.runs.get(found[0]) if len(found) == 1 else None
 
     def _digest(self, messages: list[tuple[str, str]]) -> str:

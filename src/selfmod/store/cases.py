@@ -7,7 +7,7 @@ from sqlalchemy import bindparam, delete, insert, select
 
 from selfmod.core.cases import CallCase
 from selfmod.store.database import Database
-from selfmod.store.prepared import Prepared
+from selfmod.store.prepared_statements import Prepared
 from selfmod.store.tables import cases
 
 MAX_CASES = 100

@@ -13,8 +13,8 @@ from selfmod.core.digest import digest
 from selfmod.core.erasure import Erasure, Ownership, Traces
 from selfmod.core.tree import Generation
 from selfmod.store.database import Database
-from selfmod.store.marks import user_prefix
 from selfmod.store.memories import remove_memories
+from selfmod.store.stored_values import user_prefix
 from selfmod.store.tables import (
     USERS_ROWS,
     agents,
@@ -55,7 +55,7 @@ def erase_user(database: Database, agent: str, user: str, time: datetime, owners
         for table in USERS_ROWS:
             connection.execute(delete(table).where(table.c.agent == agent, table.c.user == user))
         remove_memories(database, connection, memories.c.agent == agent, memories.c.user == user)
-        _remove_marks(connection, agent, user, losses)
+        _remove_stored_values(connection, agent, user, losses)
         if losses:
             _remove_files(connection, agent, losses)
             _rewrite_generations(connection, agent, losses)
@@ -99,8 +99,8 @@ def _losses(connection: Connection, agent: str, user: str, ownership: Ownership)
     return losses
 
 
-def _remove_marks(connection: Connection, agent: str, user: str, losses: Mapping[str, _Loss]) -> None:
-    names = [name for loss in losses.values() for name in loss.traces.marks]
+def _remove_stored_values(connection: Connection, agent: str, user: str, losses: Mapping[str, _Loss]) -> None:
+    names = [name for loss in losses.values() for name in loss.traces.stored_values]
     theirs = or_(marks.c.name.in_(names), marks.c.name.startswith(user_prefix(user)))
     connection.execute(delete(marks).where(marks.c.agent == agent, theirs))
 

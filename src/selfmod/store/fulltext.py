@@ -1,6 +1,6 @@
 """The full-text index of memories, in each database's own terms.
 
-Words come split and folded. Each is stored behind its shelf's `mark`, so that a search never reads another's.
+Words come split and folded. Each is stored behind its shelf's `prefix`, so that a search never reads another's.
 """
 
 import math
@@ -13,11 +13,11 @@ from sqlalchemy import Connection, text
 class WordIndex(Protocol):
     def create(self, connection: Connection) -> None: ...
 
-    def add(self, connection: Connection, mark: str, words: Mapping[int, Sequence[str]]) -> None: ...
+    def add(self, connection: Connection, prefix: str, words: Mapping[int, Sequence[str]]) -> None: ...
 
     def remove(self, connection: Connection, ids: Sequence[int]) -> None: ...
 
-    def counts(self, connection: Connection, mark: str, words: Sequence[str], most: int) -> dict[str, int]:
+    def counts(self, connection: Connection, prefix: str, words: Sequence[str], most: int) -> dict[str, int]:
         """The term for each word, with how many memories hold it, up to `most`."""
 
     def ranked(
@@ -49,9 +49,9 @@ class Fts5:
             "CREATE VIRTUAL TABLE memory_index USING fts5(words, tokenize='porter ascii')"
         )
 
-    def add(self, connection: Connection, mark: str, words: Mapping[int, Sequence[str]]) -> None:
-        """The mark is made of digits, which leave the stemming as it is."""
-        rows = [{"id": key, "words": " ".join(mark + word for word in each)} for key, each in words.items()]
+    def add(self, connection: Connection, prefix: str, words: Mapping[int, Sequence[str]]) -> None:
+        """The prefix is made of digits, which leave the stemming as it is."""
+        rows = [{"id": key, "words": " ".join(prefix + word for word in each)} for key, each in words.items()]
         connection.execute(self._ADD, rows)
 
     def remove(self, connection: Connection, ids: Sequence[int]) -> None:
@@ -59,8 +59,8 @@ class Fts5:
         # Until its segments are merged, the index still holds the words of a deleted row.
         connection.execute(text("INSERT INTO memory_index (memory_index) VALUES ('optimize')"))
 
-    def counts(self, connection: Connection, mark: str, words: Sequence[str], most: int) -> dict[str, int]:
-        terms = (f'"{mark}{word}"' for word in words)
+    def counts(self, connection: Connection, prefix: str, words: Sequence[str], most: int) -> dict[str, int]:
+        terms = (f'"{prefix}{word}"' for word in words)
         return {
             term: connection.execute(self._COUNT, {"query": term, "most": most, "after": 0}).scalar_one()
             for term in terms
@@ -84,7 +84,7 @@ class Fts5:
 
 class TsVector:
     _TERMS = (
-        "SELECT :mark || coalesce((ts_lexize('english_stem', word))[1], word) AS term "
+        "SELECT :prefix || coalesce((ts_lexize('english_stem', word))[1], word) AS term "
         "FROM unnest(CAST(:words AS text[])) AS word"
     )
     _ADD = text(f"INSERT INTO memory_index VALUES (:id, array_to_tsvector(ARRAY({_TERMS})))")
@@ -108,16 +108,16 @@ class TsVector:
             "CREATE INDEX memory_index_words ON memory_index USING gin (words) WITH (fastupdate = off)"
         )
 
-    def add(self, connection: Connection, mark: str, words: Mapping[int, Sequence[str]]) -> None:
+    def add(self, connection: Connection, prefix: str, words: Mapping[int, Sequence[str]]) -> None:
         connection.execute(
-            self._ADD, [{"id": key, "mark": mark, "words": list(each)} for key, each in words.items()]
+            self._ADD, [{"id": key, "prefix": prefix, "words": list(each)} for key, each in words.items()]
         )
 
     def remove(self, connection: Connection, ids: Sequence[int]) -> None:
         connection.execute(text("DELETE FROM memory_index WHERE id = ANY(:ids)"), {"ids": list(ids)})
 
-    def counts(self, connection: Connection, mark: str, words: Sequence[str], most: int) -> dict[str, int]:
-        rows = connection.execute(self._COUNT, {"mark": mark, "words": list(words), "most": most})
+    def counts(self, connection: Connection, prefix: str, words: Sequence[str], most: int) -> dict[str, int]:
+        rows = connection.execute(self._COUNT, {"prefix": prefix, "words": list(words), "most": most})
         return {row[0]: row[1] for row in rows}
 
     def ranked(

@@ -13,7 +13,7 @@ from selfmod.core.tree import Author, Check, Generation, Kind, Patch, Scores, Tr
 from selfmod.store.approvals import decide
 from selfmod.store.database import Database
 from selfmod.store.erasure import erase_user
-from selfmod.store.prepared import Prepared
+from selfmod.store.prepared_statements import Prepared
 from selfmod.store.tables import agents, files, generations
 
 _HEAD = Prepared(select(agents.c.generation, agents.c.erased).where(agents.c.name == bindparam("agent")))

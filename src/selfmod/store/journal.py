@@ -10,7 +10,7 @@ from selfmod.core.journal import Aside, Body, Contact, JournalEntry, Reload, Sta
 from selfmod.core.messages import Json, Note, Reply, ToolCall, ToolResult, Usage, UserMessage
 from selfmod.core.runs import RunRecord
 from selfmod.store.database import Database
-from selfmod.store.prepared import Prepared
+from selfmod.store.prepared_statements import Prepared
 from selfmod.store.runs import save_run
 from selfmod.store.tables import STATE_ENTRY, journal
 

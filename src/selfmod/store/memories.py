@@ -14,7 +14,7 @@ from selfmod.core.errors import Refusal
 from selfmod.core.memory import Memory, telling_words
 from selfmod.core.search_terms import key_words, words_of
 from selfmod.store.database import Database
-from selfmod.store.prepared import Prepared
+from selfmod.store.prepared_statements import Prepared
 from selfmod.store.tables import memories
 
 EVERYONE = ""
@@ -50,7 +50,7 @@ class Memories:
             # Counting is slow, and no shelf can hold more than there have been ids.
             if memory_id > limit and connection.execute(_COUNT, key).scalar_one() > limit:
                 raise Refusal(f"max_memories is {limit:,}. Forget one first.")
-            self._database.words.add(connection, _mark(self._agent, shelf), {memory_id: words})
+            self._database.words.add(connection, _prefix(self._agent, shelf), {memory_id: words})
         return memory_id
 
     def is_empty(self, shelf: str) -> bool:
@@ -78,7 +78,7 @@ class Memories:
         """Ids, best first. Ranking is slow, so only the rarer words pick candidates; the others help to rank."""
         index, words = self._database.words, [word[:MAX_WORD_CHARS] for word in key_words(query)[:MAX_TERMS]]
         with self._database.read() as connection:
-            counts = index.counts(connection, _mark(self._agent, shelf), words, MAX_CANDIDATES + 1)
+            counts = index.counts(connection, _prefix(self._agent, shelf), words, MAX_CANDIDATES + 1)
             rare, common, total = list[str](), list[str](), 0
             for term in sorted(filter(counts.get, counts), key=counts.__getitem__):
                 total += counts[term]
@@ -159,7 +159,7 @@ class Memories:
     def _rarer(self, connection: Connection, shelf: str, words: Sequence[str]) -> dict[str, int]:
         """The terms of the rare `words`, or else of the first common one, with how many memories hold each."""
         distinct = list(dict.fromkeys(word[:MAX_WORD_CHARS] for word in words))[:MAX_TERMS]
-        counts = self._database.words.counts(connection, _mark(self._agent, shelf), distinct, RARE + 1)
+        counts = self._database.words.counts(connection, _prefix(self._agent, shelf), distinct, RARE + 1)
         held = [(term, count) for term, count in counts.items() if count]
         return {term: count for term, count in held if count <= RARE} or dict(held[:1])
 
@@ -167,7 +167,7 @@ class Memories:
         return memories.c.agent == self._agent, memories.c.shelf.in_(shelves)
 
 
-def _mark(agent: str, shelf: str) -> str:
+def _prefix(agent: str, shelf: str) -> str:
     return f"{int.from_bytes(hashlib.sha256(f'{agent}/{shelf}'.encode()).digest()[:5]):013}"
 
 
@@ -179,8 +179,8 @@ def index_all(database: Database, connection: Connection) -> None:
     """For memories that were copied in."""
     query, last = select(memories.c.agent, memories.c.shelf, *_COLUMNS).order_by(memories.c.id).limit(1000), 0
     while rows := connection.execute(query.where(memories.c.id > last)).all():
-        for mark, group in groupby(rows, lambda row: _mark(row.agent, row.shelf)):
-            database.words.add(connection, mark, {row.id: _words(row.content, row.tags) for row in group})
+        for prefix, group in groupby(rows, lambda row: _prefix(row.agent, row.shelf)):
+            database.words.add(connection, prefix, {row.id: _words(row.content, row.tags) for row in group})
         last = rows[-1].id
 
 

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, and_, delete, exists, func, select
 
 from selfmod.core.runs import CANCELLED, EVENTS, MESSAGES
 from selfmod.store.database import Database
-from selfmod.store.marks import turn_mark
+from selfmod.store.stored_values import turn_key
 from selfmod.store.tables import STATE_ENTRY, approvals, conversations, journal, marks, runs
 
 BATCH = 200
@@ -91,5 +91,5 @@ class Pruning:
                     conversations.c.name == name,
                 )
                 connection.execute(delete(conversations).where(*key))
-                mark = turn_mark(self.agent, user, name)
-                connection.execute(delete(marks).where(marks.c.agent == self.agent, marks.c.name == mark))
+                turn = turn_key(self.agent, user, name)
+                connection.execute(delete(marks).where(marks.c.agent == self.agent, marks.c.name == turn))

@@ -24,7 +24,7 @@ from selfmod.core.errors import Busy
 from selfmod.core.guests import is_guest
 from selfmod.core.runs import CANCELLED, COUNTERS, RunKind, RunRecord, Status, Wait, WaitReason
 from selfmod.store.database import Database
-from selfmod.store.prepared import Prepared
+from selfmod.store.prepared_statements import Prepared
 from selfmod.store.pruning import Pruning
 from selfmod.store.tables import TROUBLED_EVENT, conversations, run_counts, runs
 from selfmod.store.waits import HELD, is_suspended

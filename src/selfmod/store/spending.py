@@ -6,7 +6,7 @@ from functools import cache
 from sqlalchemy import Connection, bindparam, select, update
 
 from selfmod.store.database import Database
-from selfmod.store.prepared import Prepared
+from selfmod.store.prepared_statements import Prepared
 from selfmod.store.tables import spending
 
 _COUNTERS = [column for column in spending.c if not column.primary_key]

@@ -17,7 +17,7 @@ from selfmod.core.erasure import Remains
 from selfmod.core.errors import StoreError
 from selfmod.store.database import LOCK_SECONDS, UPGRADE_SECONDS, Database, create, upgrade
 from selfmod.store.fulltext import Fts5
-from selfmod.store.holders import Holders
+from selfmod.store.process_locks import ProcessLocks
 from selfmod.store.tables import REVISION
 
 READ_SECONDS = 30  # A read waits only while another process recovers the log after a crash, or removes it.
@@ -38,7 +38,7 @@ class Sqlite(Database):
             raise StoreError(
                 f"Cannot create {path}: {cause}. Set SELFMOD_HOME to a folder that you can write."
             ) from None
-        self._holders = Holders(path.parent / "holders")
+        self._holders = ProcessLocks(path.parent / "holders")
         self._connection: Connection | None = None
         self._flushing = True
         self._locked: tuple[float, int] | None = (

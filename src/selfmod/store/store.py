@@ -12,18 +12,18 @@ from sqlalchemy import bindparam, select, update
 from selfmod.core.errors import ConfigError, StoreError
 from selfmod.store.approvals import Approvals
 from selfmod.store.cases import Cases
-from selfmod.store.choices import ModelChoice
 from selfmod.store.database import Database
 from selfmod.store.history import History
 from selfmod.store.journal import Journal
-from selfmod.store.marks import Marks
 from selfmod.store.memories import Memories
+from selfmod.store.model_choice import ModelChoice
 from selfmod.store.runs import UNFINISHED, Runs
 from selfmod.store.spending import Spending
 from selfmod.store.sqlite import Sqlite
+from selfmod.store.stored_values import StoredValues
 from selfmod.store.tables import agents, runs
 from selfmod.store.tool_vectors import ToolVectors
-from selfmod.store.versions import Versions
+from selfmod.store.tool_versions import Versions
 from selfmod.store.watched_files import WatchedFiles
 
 FILE = "selfmod.db"
@@ -61,7 +61,7 @@ class Records:
     spending: Spending
     memories: Memories
     model: ModelChoice
-    marks: Marks
+    stored_values: StoredValues
     tool_vectors: ToolVectors
     watched_files: WatchedFiles
     writable: Callable[[], Awaitable[None]]
@@ -146,7 +146,7 @@ class Store:
             Spending(database, name),
             Memories(database, name),
             ModelChoice(database, name),
-            Marks(database, name),
+            StoredValues(database, name),
             ToolVectors(database, name),
             WatchedFiles(database, name),
             database.writable,

@@ -4,7 +4,7 @@ from sqlalchemy import ColumnElement, Text, and_, bindparam, cast, exists, or_
 
 from selfmod.store.tables import Time, approvals, marks, runs
 
-SUSPENDED = "suspended"  # The name of the agent's mark.
+SUSPENDED = "suspended"  # The name of the agent's stored value.
 
 _NOW = bindparam("now", type_=Time)
 

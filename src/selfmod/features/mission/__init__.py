@@ -65,7 +65,7 @@ class MissionFeature(Feature):
         config, now = self.config.mission, self.services.clock.now()
         if not (config and config.enabled):
             return None
-        stored: dict[str, Json] = self.records.marks.get(
+        stored: dict[str, Json] = self.records.stored_values.get(
             self._mark(), lambda: {"started": now.isoformat(), "invocations": 0}
         )
         started = datetime.fromisoformat(stored["started"])
@@ -97,9 +97,9 @@ class MissionFeature(Feature):
         if not (mission and config and mission.state == "active" and run.kind in ("task", "objective")):
             return
         mark = self._mark()
-        counted = self.records.marks.change(mark, lambda old: old | {"invocations": old["invocations"] + 1})[
-            "invocations"
-        ]
+        counted = self.records.stored_values.change(
+            mark, lambda old: old | {"invocations": old["invocations"] + 1}
+        )["invocations"]
         if counted % config.eval_every and counted != config.max_invocations:
             return
         earlier = [each for each in self.records.runs.latest(run.user, "task", 20) if each.status == "done"]
@@ -122,7 +122,7 @@ class MissionFeature(Feature):
             )
             return
         achieved = bool(re.match(r"\W*ACHIEVED[*_ ]*([.!\n]|$)", verdict, re.IGNORECASE))
-        self.records.marks.change(
+        self.records.stored_values.change(
             mark, lambda old: old | {"run": run.id, "achieved": achieved or old.get("achieved")}
         )
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from selfmod.authority.outside import Outside
+from selfmod.authority.host_calls import LiveHostCalls
 from selfmod.core.cases import CallCase
 from selfmod.core.digest import digest
 from selfmod.core.errors import Refusal, Stop, Waiting
@@ -123,7 +123,12 @@ async def run_tool(tools: ToolSet, caller: Caller, bundle: Bundle, arguments: di
 
 
 async def _attempt(
-    tools: ToolSet, caller: Caller, scope: Scope, bundle: Bundle, arguments: dict[str, Json], outside: Outside
+    tools: ToolSet,
+    caller: Caller,
+    scope: Scope,
+    bundle: Bundle,
+    arguments: dict[str, Json],
+    outside: LiveHostCalls,
 ) -> tuple[Outcome, float]:
     """The outcome, and the seconds that it took. Raises `WorkerLost` only if the call is safe to make again."""
     imported = bundle.code.sources.keys() - {bundle.name} - tools.owned.sources.keys()
@@ -166,13 +171,13 @@ async def _attempt(
                 await asyncio.to_thread(remove_drafts, scope.write)
 
 
-def _begun(scope: Scope, outside: Outside) -> str | None:
+def _begun(scope: Scope, outside: LiveHostCalls) -> str | None:
     """The effect that a call which was cut short is most likely to have had, if it can have had any."""
     unseen = [f"open {folder}" for folder in scope.write] if scope.confined else ["run unconfined"]
     return next(iter(outside.changes + unseen + outside.actions), None)
 
 
-def _with_warning(outcome: Outcome, scope: Scope, outside: Outside) -> Outcome:
+def _with_warning(outcome: Outcome, scope: Scope, outside: LiveHostCalls) -> Outcome:
     """A model takes a failed call for one that did nothing, unless it is told otherwise."""
     if outcome.fault in _CUT_SHORT and (action := _begun(scope, outside)):
         return replace(outcome, error=f"{UNKNOWN.format(action=action)}\n{outcome.error}")
@@ -215,7 +220,7 @@ async def _confirm(tools: ToolSet, caller: Caller, bundle: Bundle, arguments: di
         await caller.confirm(bundle.name, arguments, bundle.digest, bundle.needs, diff({}, own))
 
 
-def _outside(tools: ToolSet, caller: Caller, bundle: Bundle, folder: str | None) -> Outside:
+def _outside(tools: ToolSet, caller: Caller, bundle: Bundle, folder: str | None) -> LiveHostCalls:
     needs = bundle.needs
     granted = tools.toolbox.gate.granted(bundle.user) if needs else needs
     irreversible, prepaid = tools.is_irreversible(bundle), iter([True])
@@ -231,7 +236,7 @@ def _outside(tools: ToolSet, caller: Caller, bundle: Bundle, folder: str | None)
                 raise Refusal(str(limit)) from None
         caller.contact(action, source)
 
-    return Outside(
+    return LiveHostCalls(
         hosts=needs.hosts,
         granted_hosts=granted.hosts,
         programs=tools.services.grants.programs(needs, granted),

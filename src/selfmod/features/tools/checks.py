@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 
-from selfmod.authority.outside import OUT_OF_REACH, page
+from selfmod.authority.host_calls import OUT_OF_REACH, page
 from selfmod.core.cases import CallCase
 from selfmod.core.digest import digest
 from selfmod.core.errors import Refusal

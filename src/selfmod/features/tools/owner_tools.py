@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from selfmod.authority.functions import OwnerFunction
+from selfmod.authority.owner_functions import OwnerFunction
 from selfmod.core.arguments import Signature
 from selfmod.core.config import ProcessConfig
 from selfmod.core.errors import ConfigError, Refusal

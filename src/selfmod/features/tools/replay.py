@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import TypeAlias
 
-from selfmod.authority.outside import Replay
+from selfmod.authority.host_calls import Replay
 from selfmod.core.cases import CallCase, same_value
 from selfmod.core.errors import Refusal
 from selfmod.core.examples import Example

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from functools import lru_cache, partial
 from pathlib import Path
 
-from selfmod.authority.functions import OwnerFunction
+from selfmod.authority.owner_functions import OwnerFunction
 from selfmod.core.errors import ConfigError, Refusal
 from selfmod.core.identity_cache import IdentityCache
 from selfmod.core.names import DEFAULT_USER

@@ -84,7 +84,9 @@ class TriggersFeature(YamlFeature[TriggerConfig]):
             raise Refusal(f"{settings.watch_path} is not a folder.")
 
     def traces(self, path: str, texts: Collection[str]) -> Traces:
-        return Traces(marks=tuple(f"{kind} {PurePosixPath(path).stem}" for kind in ("secret", "cron")))
+        return Traces(
+            stored_values=tuple(f"{kind} {PurePosixPath(path).stem}" for kind in ("secret", "cron"))
+        )
 
     def describe(self, caller: Caller) -> dict[str, Json]:
         shown = (
@@ -177,7 +179,7 @@ class TriggersFeature(YamlFeature[TriggerConfig]):
         """The owner's for this webhook, or one that the host made and no model sees."""
         if given := trigger.config.hmac_secret:
             return given.get_secret_value()
-        return str(self.records.marks.get(f"secret {trigger.id}", lambda: secrets.token_urlsafe(32)))
+        return str(self.records.stored_values.get(f"secret {trigger.id}", lambda: secrets.token_urlsafe(32)))
 
     def run_for(self, trigger: Trigger, payload: Json, event_id: str | None = None) -> RunRecord:
         """Raises `Ended` once the mission is over."""

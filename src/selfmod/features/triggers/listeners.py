@@ -74,7 +74,10 @@ class Listeners:
 
     def _cursor(self, trigger: Trigger) -> Cursor:
         """It starts afresh when the cron line changes, or the clock is set far back."""
-        now, stored = self._services.clock.now(), self._services.records.marks.get(f"cron {trigger.id}")
+        now, stored = (
+            self._services.clock.now(),
+            self._services.records.stored_values.get(f"cron {trigger.id}"),
+        )
         if not stored:
             return self._move_cursor(trigger, min(trigger.since or now, now))
         until = datetime.fromisoformat(stored["until"])
@@ -90,7 +93,9 @@ class Listeners:
                 "moves": old["moves"] + 1 if old else 0,
             }
 
-        return Cursor(until, self._services.records.marks.change(f"cron {trigger.id}", moved)["moves"])
+        return Cursor(
+            until, self._services.records.stored_values.change(f"cron {trigger.id}", moved)["moves"]
+        )
 
     def tick(self, trigger: Trigger) -> datetime | None:
         """Fire a schedule if it is due, and return when it next is. However many fires were missed, one makes up."""

@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Self
 
-from selfmod.authority.outside import TOTAL_WAIT
+from selfmod.authority.host_calls import TOTAL_WAIT
 from selfmod.core.messages import Json
 from selfmod.features.base import Caller
 from selfmod.features.triggers import TriggersFeature

@@ -8,7 +8,7 @@ from typing import Literal
 
 from selfmod.core.errors import ContextOverflow, ModelError, Outage, Rejected
 from selfmod.models.hosted.endpoint import public_url, url_secrets, url_variable
-from selfmod.models.hosted.patience import Transient, Unreachable
+from selfmod.models.hosted.retries import Transient, Unreachable
 from selfmod.models.hosted.spec import Spec
 
 Kind = Literal[

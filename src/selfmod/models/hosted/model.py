@@ -11,14 +11,14 @@ from selfmod.core.errors import ModelError, Outage
 from selfmod.core.events import Emit, Retrying
 from selfmod.core.messages import Reply, Request, Usage
 from selfmod.models.hosted.failures import Fault
-from selfmod.models.hosted.patience import Patience, Transient
+from selfmod.models.hosted.retries import Patience, Transient
 from selfmod.models.hosted.spec import parse_spec
 
 if TYPE_CHECKING:
-    from selfmod.models.hosted.chat import ChatClient
-    from selfmod.models.hosted.client import Client
+    from selfmod.models.hosted.chat_client import ChatClient
+    from selfmod.models.hosted.pydantic_ai_client import PydanticAiClient
 
-    AnyClient = Client | ChatClient
+    AnyClient = PydanticAiClient | ChatClient
 
 
 class HostedModel:
@@ -91,9 +91,9 @@ class HostedModel:
     def _make_client(self) -> "AnyClient":
         """Runs in a thread, because the imports take up to seconds."""
         if self._spec.provider in ("openai-chat", "ollama"):
-            from selfmod.models.hosted.chat import ChatClient
+            from selfmod.models.hosted.chat_client import ChatClient
 
             return ChatClient(self.name, self._spec, self._patience)
-        from selfmod.models.hosted.client import Client
+        from selfmod.models.hosted.pydantic_ai_client import PydanticAiClient
 
-        return Client(self.name, self._spec, self._patience)
+        return PydanticAiClient(self.name, self._spec, self._patience)

@@ -16,7 +16,7 @@ from pydantic_ai.settings import ModelSettings
 
 from selfmod.core.errors import ConfigError, Outage
 from selfmod.models.hosted.endpoint import OPENAI, check, openai_url
-from selfmod.models.hosted.patience import Patience
+from selfmod.models.hosted.retries import Patience
 from selfmod.models.hosted.spec import Spec, require_provider
 
 

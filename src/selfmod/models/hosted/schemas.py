@@ -8,7 +8,7 @@ from typing import NoReturn
 import jsonschema_rs
 
 from selfmod.core.messages import Json, ToolSpec
-from selfmod.models.hosted.wire import encodable
+from selfmod.models.hosted.sanitize import encodable
 
 _Dialect = Callable[[dict[str, Json]], dict[str, Json]]
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from .convert import TooLarge
 from .leniency import agrees, same_error
+from .protocol import MAX_ERROR_CHARS, clip
 from .tracebacks import describe
-from .wire import MAX_ERROR_CHARS, clip
 
 
 class _Capture(io.StringIO):

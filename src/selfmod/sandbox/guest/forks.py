@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from . import host, patches, serve, stdlib, wire
+from . import host, patches, protocol, serve, stdlib
 from .confine import Confinement, Unusable
 
 
@@ -50,23 +50,23 @@ def main(landlock: str, library_folders: list[str]) -> NoReturn:
 
 
 def _obey(control: socket.socket, workers: dict[int, int], confinement: Confinement) -> None:
-    data, fds, _, _ = socket.recv_fds(control, wire.ORDER.size, 2)
-    if len(data) < wire.ORDER.size:
+    data, fds, _, _ = socket.recv_fds(control, protocol.ORDER.size, 2)
+    if len(data) < protocol.ORDER.size:
         raise EOFError
-    order, number = wire.ORDER.unpack(data)
-    if order == wire.FORK:
+    order, number = protocol.ORDER.unpack(data)
+    if order == protocol.FORK:
         parent = os.getpid()
         # If the fork fails, the host sees the channel close.
         with suppress(OSError):
             workers[number] = os.fork() or _become_worker(parent, fds, confinement)
         for fd in fds:
             os.close(fd)
-    elif order in (wire.END, wire.EXAMINE):
-        end = _end if order == wire.END else _examine
+    elif order in (protocol.END, protocol.EXAMINE):
+        end = _end if order == protocol.END else _examine
         status = end(workers.pop(number)) if number in workers else ""
         control.sendall(f"{number} {status}\n".encode())
     elif number in workers:
-        os.kill(workers[number], signal.SIGSTOP if order == wire.PAUSE else signal.SIGCONT)
+        os.kill(workers[number], signal.SIGSTOP if order == protocol.PAUSE else signal.SIGCONT)
 
 
 def _end(pid: int) -> int:
@@ -83,7 +83,7 @@ def _examine(pid: int) -> int:
     status = os.waitpid(pid, os.WUNTRACED)[1]
     if os.WIFSTOPPED(status):
         _end(pid)
-        return wire.CHANNEL_LOST
+        return protocol.CHANNEL_LOST
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(pid, signal.SIGKILL)
     return os.waitstatus_to_exitcode(status)
@@ -95,8 +95,8 @@ def _become_worker(parent: int, fds: list[int], confinement: Confinement) -> NoR
         os.setpgid(0, 0)
         os.dup2(output, 1)
         os.dup2(output, 2)
-        os.dup2(channel, wire.CHANNEL_FD, inheritable=False)
-        os.closerange(wire.CHANNEL_FD + 1, max(fds) + 64)
+        os.dup2(channel, protocol.CHANNEL_FD, inheritable=False)
+        os.closerange(protocol.CHANNEL_FD + 1, max(fds) + 64)
         setup = host.receive()
         try:
             confinement.enter(parent, **setup)

@@ -5,7 +5,7 @@ import os
 import threading
 from typing import Any
 
-from .wire import CHANNEL_FD, CHANNEL_LOST, HEADER, MAX_REQUEST_BYTES, frame
+from .protocol import CHANNEL_FD, CHANNEL_LOST, HEADER, MAX_REQUEST_BYTES, frame
 
 # Held between jobs too, so that a thread left over from a job cannot take the next job for its reply.
 turn = threading.Lock()

@@ -10,7 +10,7 @@ import struct
 import termios
 from typing import Any
 
-from .wire import OUTSIDE_SIGNALS
+from .protocol import OUTSIDE_SIGNALS
 
 _ALWAYS = """
     read readv pread64 preadv preadv2 write writev pwrite64 pwritev pwritev2 lseek close dup dup2 dup3

@@ -4,7 +4,7 @@ import collections
 import re
 import traceback
 
-from .wire import MAX_ERROR_CHARS, clip
+from .protocol import MAX_ERROR_CHARS, clip
 
 _OWN_FILE = re.compile(r"tools/[^/]+\.py")
 

@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from . import host, wire
+from . import host, protocol
 
 _BATCH = 1_000
 _folders: list[str] = []
@@ -30,7 +30,7 @@ def watch(folders: list[str]) -> None:
     _left.clear()
     with suppress(OSError):
         for start in range(0, len(stamps), _BATCH):
-            host.ask_host(wire.WRITING, dict(stamps[start : start + _BATCH]))
+            host.ask_host(protocol.WRITING, dict(stamps[start : start + _BATCH]))
     if folders:
         _install()
 
@@ -79,7 +79,7 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
             new = [path for path in changed if path not in _left]
             _left.update(changed)
             for start in range(0, len(new), _BATCH):
-                host.ask_host(wire.WRITING, new[start : start + _BATCH])
+                host.ask_host(protocol.WRITING, new[start : start + _BATCH])
 
 
 def _changed(event: str, arguments: tuple[Any, ...]) -> Iterator[tuple[str, str | None]]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from selfmod.core.messages import Request, ToolCall, Usage
 from selfmod.core.tokens import BYTES_PER_TOKEN, with_estimates
-from selfmod.models.hosted.patience import Transient
+from selfmod.models.hosted.retries import Transient
 
 
 def stated_ending(name: str, reason: str | None) -> str:

@@ -8,12 +8,12 @@ from sqlalchemy import bindparam, func, select, update
 
 from selfmod.core.messages import Json
 from selfmod.store.database import Database
-from selfmod.store.prepared import Prepared
+from selfmod.store.prepared_statements import Prepared
 from selfmod.store.tables import versions
 
 
 @dataclass(frozen=True)
-class Record:
+class VersionRecord:
     """`strikes` are the failures that count against its probation."""
 
     calls: int = 0
@@ -27,7 +27,7 @@ class Record:
 
 
 _KEY = [versions.c[name] == bindparam(f"the_{name}") for name in ("agent", "tool", "version")]
-_GET = Prepared(select(*(versions.c[field.name] for field in fields(Record))).where(*_KEY))
+_GET = Prepared(select(*(versions.c[field.name] for field in fields(VersionRecord))).where(*_KEY))
 _SET = update(versions).where(*_KEY)
 _COUNT = Prepared(
     _SET.values(
@@ -51,9 +51,9 @@ class Versions:
         self._database = database
         self._agent = agent
 
-    def get(self, tool: str, version: str) -> Record:
+    def get(self, tool: str, version: str) -> VersionRecord:
         with self._database.read() as connection:
-            return Record(*_GET.first(connection, self._key(tool, version)) or ())
+            return VersionRecord(*_GET.first(connection, self._key(tool, version)) or ())
 
     def switched_off(self) -> dict[str, str]:
         """Each reason, by `off_for`."""
@@ -81,7 +81,7 @@ class Versions:
         with self._database.write(flush=False) as connection:
             if not statement.change(connection, self._key(tool, version) | values):
                 key = {"agent": self._agent, "tool": tool, "version": version}
-                connection.execute(self._database.insert_new(versions), vars(Record()) | key)
+                connection.execute(self._database.insert_new(versions), vars(VersionRecord()) | key)
                 statement.change(connection, self._key(tool, version) | values)
 
     def _key(self, tool: str, version: str) -> dict[str, str]:

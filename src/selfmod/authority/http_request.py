@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from urllib.parse import quote, quote_plus, urlsplit
 
-from selfmod.authority import payloads
+from selfmod.authority.host_call_payloads import decode_base64
 from selfmod.core.errors import Refusal
 from selfmod.core.hosts import normalize_host
 from selfmod.core.messages import Json
@@ -26,7 +26,7 @@ _RESERVED = """
 
 
 @dataclass(frozen=True, repr=False)
-class Outgoing:
+class HttpRequest:
     """`name` is a normalized host without a port. `target` is the path and query."""
 
     method: str
@@ -38,7 +38,7 @@ class Outgoing:
     body: bytes
 
     @classmethod
-    def read(cls, payload: Json) -> "Outgoing":
+    def read(cls, payload: Json) -> "HttpRequest":
         match payload:
             case {"method": str(method), "url": str(url)} if _TOKEN.fullmatch(method):
                 headers = _read_headers(payload.get("headers") or [])
@@ -48,7 +48,7 @@ class Outgoing:
             raise Refusal(f"A tool cannot send {method} requests. Use GET, POST or the like.")
         if len(url) + sum(len(name + value) for name, value in headers) > _MAX_HEAD_CHARS:
             raise Refusal(f"The URL and headers exceed {_MAX_HEAD_CHARS:,} bytes. Send the data in the body.")
-        return cls(method.upper(), *_read_url(url), headers, payloads.decode(payload, "body"))
+        return cls(method.upper(), *_read_url(url), headers, decode_base64(payload, "body"))
 
     @property
     def host(self) -> str:
@@ -70,7 +70,7 @@ class Outgoing:
         raw = secrets.values_in(whole)
         return [name for name in secrets.names if name in raw or secrets.handle(name).encode() in whole]
 
-    def filled(self, secrets: Secrets, names: list[str]) -> "Outgoing":
+    def filled(self, secrets: Secrets, names: list[str]) -> "HttpRequest":
         if not names:
             return self
         values = {secrets.handle(name).encode(): secrets.reveal(name) for name in names}

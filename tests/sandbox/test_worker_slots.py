@@ -1,14 +1,14 @@
 import asyncio
 
-from selfmod.sandbox.places import Places
+from selfmod.sandbox.worker_slots import WorkerSlots
 
 
 class Crowd:
     def __init__(self, size):
-        self.places, self.inside, self.tasks = Places(size), [], []
+        self.slots, self.inside, self.tasks = WorkerSlots(size), [], []
 
     async def _hold(self, name):
-        async with self.places.take(*name.split("/")):
+        async with self.slots.take(*name.split("/")):
             self.inside.append(name)
             try:
                 await asyncio.Event().wait()
@@ -26,7 +26,7 @@ class Crowd:
             await asyncio.sleep(0)
 
 
-async def test_neither_a_user_nor_an_agent_can_take_every_place():
+async def test_neither_a_user_nor_an_agent_can_take_every_slot():
     crowd = Crowd(2)
     await crowd.arrive("a/hog", "a/hog", "a/hog", "a/ann", "a/bob", "b/cy", "c/di")
     assert crowd.inside == ["a/hog", "a/hog", "a/ann", "b/cy"]
@@ -35,12 +35,12 @@ async def test_neither_a_user_nor_an_agent_can_take_every_place():
     await crowd.leave(*range(7))
 
 
-async def test_a_cancelled_wait_costs_no_place():
+async def test_a_cancelled_wait_costs_no_slot():
     crowd = Crowd(1)
     await crowd.arrive(*["a/u"] * 4)
     await crowd.leave(0, 1)
     crowd.tasks[2].cancel()
-    await asyncio.sleep(0)  # The last has been given the place, and has not yet woken.
+    await asyncio.sleep(0)  # The last has been given the slot, and has not yet woken.
     await crowd.leave(3)
     await crowd.arrive("a/u", "a/u")
     assert crowd.inside == ["a/u"]

@@ -12,8 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from selfmod.core.errors import SandboxError
-from selfmod.sandbox.guest import wire
-from selfmod.sandbox.losses import WorkerLost
+from selfmod.sandbox.guest import protocol
+from selfmod.sandbox.lost_workers import WorkerLost
 
 GUEST = Path(__file__).with_name("guest")
 START_SECONDS = 60
@@ -81,7 +81,7 @@ class ForkParent:
 
     def fork(self, channel: int, output: int) -> int:
         number = next(self._numbers)
-        self.order(wire.FORK, number, (channel, output))
+        self.order(protocol.FORK, number, (channel, output))
         return number
 
     def end(self, number: int, order: bytes) -> asyncio.Future[str]:
@@ -93,7 +93,7 @@ class ForkParent:
         return status
 
     def order(self, order: bytes, number: int, fds: Sequence[int] = ()) -> None:
-        data = wire.ORDER.pack(order, number)
+        data = protocol.ORDER.pack(order, number)
         try:
             if fds:
                 socket.send_fds(self._control, [data], fds)

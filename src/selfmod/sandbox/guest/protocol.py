@@ -6,9 +6,9 @@ import struct
 ORDER = struct.Struct("!cQ")
 FORK, PAUSE, RESUME, END, EXAMINE = b"f", b"p", b"r", b"e", b"x"
 
-# A frame on a worker's channel is this header, then JSON. The mark tells a frame from stray bytes.
+# A frame on a worker's channel is this header, then JSON. The magic number tells a frame from stray bytes.
 HEADER = struct.Struct("!2sI")
-MARK = b"\xf5\x4d"
+MAGIC = b"\xf5\x4d"
 
 CHANNEL_FD = 3
 CHANNEL_LOST = 113  # the exit status of a worker that finds its channel closed
@@ -25,7 +25,7 @@ MAX_ANNOUNCEMENTS = 100_000
 
 
 def frame(body: bytes) -> bytes:
-    return HEADER.pack(MARK, len(body)) + body
+    return HEADER.pack(MAGIC, len(body)) + body
 
 
 def clip(text: str, limit: int) -> str:

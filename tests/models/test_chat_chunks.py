@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from selfmod.core.errors import ModelError
 from selfmod.models.hosted import Patience
-from selfmod.models.hosted.chunks import Chunks, sent_back
+from selfmod.models.hosted.chat_chunks import Chunks, sent_back
 from selfmod.models.hosted.failures import Fault
 from tests.support.provider import KEY, SPECS
 from tests.support.provider.fixtures import ask, hosted

@@ -16,17 +16,17 @@ from selfmod.core.messages import Reply, Request, ToolSpec, Usage
 from selfmod.models.hosted import providers
 from selfmod.models.hosted.endpoint import DEFAULT_WINDOW, maker
 from selfmod.models.hosted.failures import Failures
-from selfmod.models.hosted.history import History
-from selfmod.models.hosted.patience import Patience
-from selfmod.models.hosted.replies import fault_of, read_reply, read_usage
+from selfmod.models.hosted.pydantic_ai_messages import MessageMapper
+from selfmod.models.hosted.pydantic_ai_replies import fault_of, read_reply, read_usage
+from selfmod.models.hosted.retries import Patience
+from selfmod.models.hosted.sanitize import encodable
 from selfmod.models.hosted.schemas import acceptable
 from selfmod.models.hosted.spec import Spec
-from selfmod.models.hosted.wire import encodable
 
 _NO_TOOL = ToolDefinition(name="no_tool", description="No tool is available.", strict=False)
 
 
-class Client:
+class PydanticAiClient:
     """A model with its HTTP client. Making one is slow, but connects to nothing."""
 
     def __init__(self, name: str, spec: Spec, patience: Patience) -> None:
@@ -38,14 +38,14 @@ class Client:
         url = model.base_url or ""
         self.failures = Failures(spec, url, providers.key_variables(spec), providers.if_missing(model))
         self._maker = maker(spec.id, url)
-        self._history = History(self._maker, model.system)
+        self._map_messages = MessageMapper(self._maker, model.system)
         # Taken out of the profile, so that a schema is translated once and not for each request.
         self._dialect = model.profile.pop("json_schema_transformer", None)
         self._definition = IdentityCache(self._define)
 
     async def ask(self, request: Request, emit: Emit, bill: Callable[[Usage], None]) -> Reply:
         """`bill` is told what the attempt cost, however it ends. Raises `Fault`."""
-        history = self._history(request.messages)
+        history = self._map_messages(request.messages)
         tools = [self._definition(tool) for tool in request.tools]
         settings = self._settings.copy()
         if self._model.system == "anthropic":

@@ -9,7 +9,7 @@ from typing import IO
 from selfmod.core.errors import StoreError
 
 
-class Holders:
+class ProcessLocks:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._token = secrets.token_hex(8)

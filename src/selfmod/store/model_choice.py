@@ -3,7 +3,7 @@
 from sqlalchemy import bindparam, select, update
 
 from selfmod.store.database import Database
-from selfmod.store.prepared import Prepared
+from selfmod.store.prepared_statements import Prepared
 from selfmod.store.tables import agents
 
 _GET = Prepared(

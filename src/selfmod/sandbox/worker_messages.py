@@ -7,7 +7,7 @@ import re
 import typing
 
 from selfmod.core.messages import Json
-from selfmod.sandbox.guest.wire import MAX_ERROR_CHARS, clip
+from selfmod.sandbox.guest.protocol import MAX_ERROR_CHARS, clip
 from selfmod.sandbox.jobs import Fault, Outcome
 
 _MAX_DEPTH = 128

@@ -21,7 +21,7 @@ class Spent:
     unpriced: bool = False
 
 
-class Meter:
+class CostMeter:
     """It owns the models that it opens, so that one stays loaded from trial to trial."""
 
     def __init__(
@@ -67,7 +67,7 @@ class Meter:
 
 
 class _Metered:
-    def __init__(self, model: Model, meter: Meter) -> None:
+    def __init__(self, model: Model, meter: CostMeter) -> None:
         self.name = model.name
         self._model, self._meter = model, meter
 

@@ -10,12 +10,12 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
-from selfmod.authority.payloads import Failure
+from selfmod.authority.host_call_payloads import Failure
 
 MAX_OUTPUT_BYTES = 1_000_000
 
 
-async def run_child(
+async def run_subprocess(
     argv: Sequence[str], *, cwd: str, env: Mapping[str, str], seconds: float, stdin: bytes = b""
 ) -> subprocess.CompletedProcess[bytes]:
     """Raises `Failure`. What the program leaves running when it exits by itself is left alone."""

@@ -8,8 +8,8 @@ from sqlalchemy import Update, bindparam, func, or_, select, update
 
 from selfmod.core.errors import Moved
 from selfmod.store.database import Database
-from selfmod.store.marks import Marks, lane_of, turn_mark
 from selfmod.store.runs import UNFINISHED, Turn
+from selfmod.store.stored_values import StoredValues, lane_of, turn_key
 from selfmod.store.tables import Time, runs
 from selfmod.store.waits import HELD
 
@@ -44,7 +44,7 @@ class News(NamedTuple):
     conversation: str
 
 
-class Turns:
+class TemporalOutbox:
     """The table of runs is an outbox: a run is stored first, and Temporal is told of it again until it has ended."""
 
     def __init__(self, database: Database) -> None:
@@ -87,7 +87,7 @@ class Turns:
 
         `attempt` is when Temporal gave out this turn. Raises `Moved` if it has given out a later one.
         """
-        turn = turn_mark(agent, *place)
+        turn = turn_key(agent, *place)
         holder, this = self._database.new_holder() + _WORKER, runs.c.id == run.id
         earlier = run.holder
         if earlier and not earlier.endswith(_WORKER) and self._database.is_alive(earlier):
@@ -95,7 +95,9 @@ class Turns:
         others = select(func.count()).where(runs.c.agent == agent, runs.c.status == "running", ~this)
         with self._database.write(flush=False, lock=agent) as connection:
             if (
-                Marks(self._database, agent).change_in(connection, turn, lambda last: max(last or 0, attempt))
+                StoredValues(self._database, agent).change_in(
+                    connection, turn, lambda last: max(last or 0, attempt)
+                )
                 != attempt
             ):
                 raise Moved(f"The run {run.id} has moved to another process.")

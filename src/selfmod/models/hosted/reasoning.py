@@ -25,12 +25,12 @@ def pack(response: ModelResponse, maker: str) -> str:
         if isinstance(part, TextPart):
             end += len(part.content)
             if part.content.strip():
-                outline.append({"kind": "text", "end": end, **_marks(part)})
+                outline.append({"kind": "text", "end": end, **_identifiers(part)})
         elif isinstance(part, ToolCallPart):
-            outline.append({"kind": "call", **_marks(part)})
+            outline.append({"kind": "call", **_identifiers(part)})
         elif isinstance(part, ThinkingPart) and _wanted_back(part, response):
             signed = {"signature": part.signature} if part.signature else {}
-            outline.append({"kind": "thinking", "content": part.content, **signed, **_marks(part)})
+            outline.append({"kind": "thinking", "content": part.content, **signed, **_identifiers(part)})
     # OpenAI refuses a reasoning item that nothing follows.
     while outline and outline[-1]["kind"] == "thinking":
         outline.pop()
@@ -71,21 +71,21 @@ def _fill(
     next_piece, next_call = iter(pieces), iter(calls)
     parts: list[ModelResponsePart] = []
     for entry in outline:
-        marks = {
+        identifiers = {
             "id": entry.get("id"),
             "provider_details": entry.get("provider_details"),
             "provider_name": provider,
         }
         if entry["kind"] == "text":
-            parts.append(TextPart(next(next_piece), **marks))
+            parts.append(TextPart(next(next_piece), **identifiers))
         elif entry["kind"] == "call":
-            parts.append(replace(next(next_call), **marks))
+            parts.append(replace(next(next_call), **identifiers))
         else:
-            parts.append(ThinkingPart(entry["content"], signature=entry.get("signature"), **marks))
+            parts.append(ThinkingPart(entry["content"], signature=entry.get("signature"), **identifiers))
     return parts
 
 
-def _marks(part: TextPart | ToolCallPart | ThinkingPart) -> dict[str, Json]:
+def _identifiers(part: TextPart | ToolCallPart | ThinkingPart) -> dict[str, Json]:
     details = {
         key: value for key, value in (part.provider_details or {}).items() if key not in _QUOTING_DETAILS
     }

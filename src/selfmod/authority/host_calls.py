@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from selfmod.authority.commands import run_command
-from selfmod.authority.functions import OwnerFunction
 from selfmod.authority.http import fetch
+from selfmod.authority.owner_functions import OwnerFunction
 from selfmod.authority.trial_isolation import TrialIsolation
 from selfmod.core.arguments import parse_arguments
 from selfmod.core.cases import Tape
@@ -56,7 +56,7 @@ async def _call(function: OwnerFunction, payload: dict[str, Json]) -> Json:
 
 
 @dataclass
-class Outside:
+class LiveHostCalls:
     """`before` is told each action, and the untrusted source that will answer it, before it happens.
 
     `troubled` is whether the outside world gave an error. `tape` becomes None when it grows too long to keep.

@@ -9,9 +9,9 @@ from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_core import to_json
 
 from selfmod.core.messages import Reply, Request, ToolCall, Usage
-from selfmod.models.hosted import native
-from selfmod.models.hosted.ending import stated_ending, tokens_used, with_arguments
+from selfmod.models.hosted import reasoning
 from selfmod.models.hosted.failures import Fault, Kind
+from selfmod.models.hosted.stream_end import stated_ending, tokens_used, with_arguments
 
 _PASSING = (
     raised.ModelConnectionError,
@@ -43,7 +43,7 @@ def read_reply(response: ModelResponse, name: str, maker: str, *, chat_completio
         text="".join(part.content for part in response.parts if isinstance(part, TextPart)),
         calls=with_arguments(map(_call, response.tool_calls)),
         model=name,
-        native=native.pack(response, maker),
+        native=reasoning.pack(response, maker),
         ending=stated_ending(name, None if made_up else ending),
     )
 

@@ -1,4 +1,4 @@
-"""Shares the places for workers among agents and users."""
+"""Shares the slots for workers among agents and users."""
 
 import asyncio
 from collections import Counter, deque
@@ -6,11 +6,11 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 
-class Places:
-    """Anyone may take one of `size` places. As many again are kept for users who hold none, one each.
+class WorkerSlots:
+    """Anyone may take one of `size` slots. As many again are kept for users who hold none, one each.
 
     So calls that hang hold up only their own user. An agent's users can fill half of the reserve, which leaves the
-    rest to other agents. A place that comes free goes to whoever holds the fewest.
+    rest to other agents. A slot that comes free goes to whoever holds the fewest.
     """
 
     def __init__(self, size: int) -> None:
@@ -30,7 +30,7 @@ class Places:
             await given
             yield
         finally:
-            given.cancel()  # This does nothing once the place is given.
+            given.cancel()  # This does nothing once the slot is given.
             if not given.cancelled():
                 self._agents[agent] -= 1
                 self._users[holder] -= 1

@@ -15,11 +15,11 @@ from pydantic_ai.messages import (
 
 from selfmod.core.identity_cache import IdentityCache
 from selfmod.core.messages import Message, Reply, ToolResult
-from selfmod.models.hosted import native
-from selfmod.models.hosted.wire import arguments_of, encodable, fit, framed, text_of
+from selfmod.models.hosted import reasoning
+from selfmod.models.hosted.sanitize import arguments_of, encodable, fit, framed, text_of
 
 
-class History:
+class MessageMapper:
     """The mapping for one model. Each message is mapped alone, so a longer history keeps its prefix."""
 
     def __init__(self, maker: str, provider: str) -> None:
@@ -57,7 +57,7 @@ class History:
             ToolCallPart(fit(call.name, 64), arguments_of(call), fit(call.id, 40)) for call in reply.calls
         ]
         if reply.native and (
-            response := native.unpack(reply.native, self._maker, self._provider, text, calls)
+            response := reasoning.unpack(reply.native, self._maker, self._provider, text, calls)
         ):
             return response
         parts: list[ModelResponsePart] = [TextPart(text)] if text.strip() else []

@@ -18,13 +18,13 @@ from selfmod.core.events import Emit
 from selfmod.core.identity_cache import IdentityCache
 from selfmod.core.messages import Json, Message, Reply, Request, ToolResult, ToolSpec, Usage
 from selfmod.models.hosted import endpoint
-from selfmod.models.hosted.chunks import Chunks, sent_back
-from selfmod.models.hosted.ending import tokens_used
+from selfmod.models.hosted.chat_chunks import Chunks, sent_back
 from selfmod.models.hosted.failures import Failures, Fault, Kind
-from selfmod.models.hosted.patience import Patience
+from selfmod.models.hosted.retries import Patience
+from selfmod.models.hosted.sanitize import arguments_of, encodable, fit, framed, text_of
 from selfmod.models.hosted.schemas import acceptable
 from selfmod.models.hosted.spec import Spec
-from selfmod.models.hosted.wire import arguments_of, encodable, fit, framed, text_of
+from selfmod.models.hosted.stream_end import tokens_used
 
 MAX_ERROR_BYTES = 100_000
 _USER = b'{"role":"user","content":"'
@@ -127,7 +127,7 @@ class ChatClient:
 
     def _encode(self, message: Message) -> bytes:
         if isinstance(message, ToolResult):
-            # The format has no mark for a failure.
+            # The format has no field for a failure.
             content = text_of(message) if message.ok else to_json({"error": text_of(message)}).decode()
             return to_json({"role": "tool", "tool_call_id": fit(message.call_id, 40), "content": content})
         if not isinstance(message, Reply):

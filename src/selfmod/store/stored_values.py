@@ -15,7 +15,7 @@ _SET = update(marks).where(*_KEY)
 
 
 def user_prefix(user: str) -> str:
-    """Marks whose names start so are erased with that user."""
+    """Stored values whose names start so are erased with that user."""
     return f"user {digest(user)[:16]} "
 
 
@@ -24,12 +24,12 @@ def lane_of(agent: str, user: str, conversation: str) -> str:
     return digest(agent, user, conversation)[:32]
 
 
-def turn_mark(agent: str, user: str, conversation: str) -> str:
+def turn_key(agent: str, user: str, conversation: str) -> str:
     """Holds the latest turn that Temporal has given a worker in the conversation."""
     return f"{user_prefix(user)}turn {lane_of(agent, user, conversation)}"
 
 
-class Marks:
+class StoredValues:
     def __init__(self, database: Database, agent: str) -> None:
         self._database = database
         self._agent = agent

@@ -22,18 +22,18 @@ class Failure(Exception):
         return {"error": secrets.redact(str(self)), "kind": self.kind}
 
 
-def decode(payload: dict[str, Json], key: str) -> bytes:
+def decode_base64(payload: dict[str, Json], key: str) -> bytes:
     try:
         return base64.b64decode(payload.get(key) or "", validate=True)
     except (TypeError, ValueError):
         raise Refusal(f"The request's `{key}` must be base64 text.") from None
 
 
-def encode(data: bytes) -> str:
+def encode_base64(data: bytes) -> str:
     return base64.b64encode(data).decode()
 
 
-def action(text: str, secrets: Secrets) -> str:
+def action_line(text: str, secrets: Secrets) -> str:
     """`text` as one bounded line for the owner, who may confirm it: nothing in it can steer a terminal."""
     text = secrets.redact(text)  # first, as a cut could leave half a value
     line = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text[:_ACTION_CHARS])

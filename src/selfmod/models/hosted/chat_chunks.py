@@ -7,9 +7,9 @@ from pydantic_core import from_json, to_json
 
 from selfmod.core.events import Emit, Text
 from selfmod.core.messages import Json, Reply, ToolCall
-from selfmod.models.hosted.ending import stated_ending, with_arguments
 from selfmod.models.hosted.failures import Fault
-from selfmod.models.hosted.patience import Patience
+from selfmod.models.hosted.retries import Patience
+from selfmod.models.hosted.stream_end import stated_ending, with_arguments
 
 _THINKING_FIELDS = ("reasoning", "reasoning_content")
 _OPEN, _CLOSE = "<think>", "</think>"
