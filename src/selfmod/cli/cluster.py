@@ -37,6 +37,7 @@ def worker(
 
     async def main() -> None:
         runtime = AgentRuntime()
+        require_cluster(runtime)
         # With one agent missing, this worker would turn its runs away, so it does not start at all.
         for process in processes_for(paths or [], agent, strict=True):
             await runtime.add(process)
@@ -49,7 +50,6 @@ def worker(
                 await stop.wait()
                 note(f"Stopping. Runs get {drain} s to finish, and then move to another worker.")
 
-    require_cluster()
     log_to_terminal()
     # It logs each run that moves as a crash.
     logging.getLogger("temporalio.activity").setLevel(logging.ERROR)
@@ -60,7 +60,7 @@ def worker(
 def copy_home(as_json: AsJson = False) -> None:
     """Copy the store in SELFMOD_HOME, whole, into the empty database at SELFMOD_DATABASE_URL."""
     from selfmod.store import copy_to_postgres, default_home
-    from selfmod.store.store import DATABASE_URL
+    from selfmod.store.deployment import DATABASE_URL
 
     if not (url := os.environ.get(DATABASE_URL)):
         raise ConfigError(

@@ -99,6 +99,7 @@ def resume(
     as_json: AsJson = False,
 ) -> None:
     """Carry on whatever a crash, Ctrl-C, a pause or a suspension left unfinished."""
+    from selfmod.store.deployment import Deployment
     from selfmod.store.waits import SUSPENDED
 
     with records_of(agent) as records:
@@ -112,7 +113,7 @@ def resume(
     # Workers carry on all else by themselves.
     runs = carry_on(
         agent,
-        lambda run: run.id in paused or not records.hands_off,
+        lambda run: run.id in paused or not Deployment.of().uses_workers,
         options_of(model),
         discard=discard,
         answers=not as_json,
@@ -172,6 +173,7 @@ def carry_on(
 ) -> list[Run]:
     """Finish the chosen runs that no living process holds, each with the options that it was started with."""
     from selfmod.cli.watch import show_all
+    from selfmod.store.deployment import Deployment
 
     async def finish(process: "AgentProcess", run: Run) -> Run:
         note(f"{'Discarding' if discard else 'Resuming'}: {run.task[:200]}")
@@ -181,7 +183,7 @@ def carry_on(
         return await show_all(process, process.follow(run), answers)
 
     with records_of(agent) as records:
-        found = records.runs.unfinished() if records.hands_off else records.runs.abandoned()
+        found = records.runs.unfinished() if Deployment.of().uses_workers else records.runs.abandoned()
         runs = [run.public() for run in found if chosen(run)]
     held_up: set[tuple[str, str]] = set()
     try:

@@ -1,7 +1,6 @@
 """Joins a runtime's agents to Temporal."""
 
 import asyncio
-import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import timedelta
@@ -20,15 +19,14 @@ from selfmod.core.names import require_label
 from selfmod.runtime.host import Host
 from selfmod.runtime.running_agent import RunningAgent
 from selfmod.runtime.runtime import AgentRuntime
-from selfmod.store import default_home
-from selfmod.store.store import DATABASE_URL, TEMPORAL
+from selfmod.store.deployment import DATABASE_URL, TEMPORAL
 
 
-def require_cluster() -> None:
-    if not (os.environ.get(DATABASE_URL) and os.environ.get(TEMPORAL)):
+def require_cluster(runtime: AgentRuntime) -> None:
+    if not runtime.uses_workers:
         raise ConfigError(
             f"A worker needs {DATABASE_URL}, such as postgresql://user:password@host/selfmod, "
-            f"and {TEMPORAL}, such as localhost:7233."
+            f"and {TEMPORAL}, such as localhost:7233. In Python, they are `database` and `scheduler`."
         )
 
 
@@ -37,13 +35,13 @@ async def working(
     runtime: AgentRuntime, *, slots: int = 32, drain: float = 0, queue: str = "selfmod"
 ) -> AsyncIterator[None]:
     """Starts `runtime`, and works on up to `slots` runs at once. On leaving, they get `drain` seconds to finish."""
-    require_cluster()
+    require_cluster(runtime)
     require_label("a queue", queue, 100)
-    host: Host[RunningAgent] = Host.join(default_home())
+    host: Host[RunningAgent] = Host.join(runtime._deployment)
     try:
         host.is_worker = True
         async with runtime:
-            client, activities = await _connect(), Activities(host)
+            client, activities = await _connect(host.deployment.scheduler.strip()), Activities(host)
             worker = Worker(
                 client,
                 task_queue=queue,
@@ -64,10 +62,10 @@ async def working(
         await host.leave()
 
 
-async def _connect() -> Client:
+async def _connect(address: str) -> Client:
     """The namespace, TLS and an API key come from Temporal's own variables, such as TEMPORAL_NAMESPACE."""
     settings = ClientConfig.load_client_connect_config(disable_file=True)
-    settings["target_host"] = address = os.environ[TEMPORAL].strip()
+    settings["target_host"] = address
     try:
         client = await Client.connect(**settings)
         await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace=client.namespace))

@@ -26,6 +26,14 @@ class ConfigError(SelfmodError):
         self.place = place
 
 
+class NotFound(ConfigError):
+    """There is no such agent, run, approval, generation, tool, entry, memory or webhook."""
+
+
+class WrongState(ConfigError):
+    """The thing is there, but this cannot be done to it as it is now, such as approving what is decided."""
+
+
 class Stop(SelfmodError):
     """The run has reached a limit."""
 
@@ -80,7 +88,7 @@ class ContextOverflow(ModelError):
 
 
 class Busy(SelfmodError):
-    """The agent's inbox is full, and the event was not taken."""
+    """The agent's inbox is full, and the event or task was not taken."""
 
 
 class Unsigned(SelfmodError):

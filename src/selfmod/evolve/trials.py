@@ -28,6 +28,7 @@ from selfmod.features.servers import ServersFeature
 from selfmod.gate.gate import Gate
 from selfmod.runtime.host import Host
 from selfmod.runtime.process import AgentProcess
+from selfmod.store.deployment import Deployment
 
 JOBS = 4
 MAX_FAILURES_IN_A_ROW = 3
@@ -85,7 +86,9 @@ class Trials:
     async def __aenter__(self) -> Self:
         self._home = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="selfmod-"))).resolve()
         self._stack.push_async_callback(self._meter.close)
-        self._stack.push_async_callback(Host.join(self._home).leave)  # So that one sandbox serves every copy.
+        self._stack.push_async_callback(
+            Host.join(Deployment.of(self._home)).leave
+        )  # So that one sandbox serves every copy.
         return self
 
     async def __aexit__(self, *_: object) -> None:

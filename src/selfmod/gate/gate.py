@@ -5,7 +5,7 @@ from functools import lru_cache, partial, reduce
 from operator import or_
 
 from selfmod.core.approvals import Approval, OnApproval
-from selfmod.core.errors import ConfigError, Conflict, Refusal
+from selfmod.core.errors import Conflict, Refusal, WrongState
 from selfmod.core.events import Changed, Emit, ignore
 from selfmod.core.needs import Needs
 from selfmod.core.text import clip, well_formed
@@ -76,7 +76,7 @@ class Gate:
         approvals = self._services.records.approvals
         approval = approvals.get(approval_id)
         if approval.status != "pending":
-            raise ConfigError(f"{approval_id} is not pending: it is {approval.status}.")
+            raise WrongState(f"{approval_id} is not pending: it is {approval.status}.")
         if approval.patch:
             await self.submit(approval.patch, approval=approval)
         else:

@@ -8,7 +8,7 @@ from difflib import SequenceMatcher
 from pathlib import Path
 
 from selfmod.core.approvals import Approval
-from selfmod.core.errors import ConfigError
+from selfmod.core.errors import ConfigError, NotFound
 from selfmod.core.journal import Aside, JournalEntry, Reload, Use
 from selfmod.core.messages import Json, Reply, ToolResult
 from selfmod.core.runs import Run
@@ -71,7 +71,7 @@ def _find(records: Records, run_id: str | None) -> Run:
     if run_id is not None:
         if run := records.runs.get(run_id.encode(errors="replace").decode()):
             return run
-        raise ConfigError(f"{records.name} has no run {run_id}. Leave out --run for the latest.")
+        raise NotFound(f"{records.name} has no run {run_id}. Leave out --run for the latest.")
     limit = 16
     while True:
         newest = records.runs.newest(limit)

@@ -6,7 +6,6 @@ from contextlib import suppress
 from contextvars import Context
 from functools import cached_property
 from itertools import count
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 from selfmod.core.errors import ConfigError, SelfmodError, StoreError
@@ -16,6 +15,7 @@ from selfmod.models import open_model
 from selfmod.runtime.scheduler.temporal import TemporalScheduler
 from selfmod.sandbox import Sandbox
 from selfmod.store import Store
+from selfmod.store.deployment import Deployment
 
 if TYPE_CHECKING:
     from selfmod.runtime.scheduler.base import Scheduler
@@ -26,7 +26,7 @@ SHARED_WATCH_SECONDS = 0.5
 ROUTINE_TICKS = 50
 
 log = logging.getLogger("selfmod")
-_hosts: dict[tuple[asyncio.AbstractEventLoop, Path], "Host[Any]"] = {}
+_hosts: dict[tuple[asyncio.AbstractEventLoop, Deployment], "Host[Any]"] = {}
 
 
 class Attended(Protocol):
@@ -44,11 +44,11 @@ A = TypeVar("A", bound=Attended)
 
 
 class Host(Generic[A]):
-    def __init__(self, home: Path) -> None:
+    def __init__(self, deployment: Deployment) -> None:
         self.is_worker = False
         self._listening: asyncio.Task[None] | None = None
-        self.store = Store(home)
-        self.hands_off = self.store.hands_off
+        self.store = Store(deployment.home, deployment.database)
+        self.deployment, self.uses_workers = deployment, deployment.uses_workers
         self.sandbox = Sandbox()
         self._models: dict[str, Model] = {}
         self._members = 0
@@ -57,9 +57,9 @@ class Host(Generic[A]):
         self._watching: asyncio.Task[None] | None = None
 
     @staticmethod
-    def join(home: Path) -> "Host[Any]":
-        key = (asyncio.get_running_loop(), home)
-        host = _hosts[key] = _hosts.get(key) or Host(home)
+    def join(deployment: Deployment) -> "Host[Any]":
+        key = (asyncio.get_running_loop(), deployment)
+        host = _hosts[key] = _hosts.get(key) or Host(deployment)
         host._members += 1
         return host
 
@@ -72,7 +72,7 @@ class Host(Generic[A]):
         """For a member that started nothing. Returns whether it was the last."""
         self._members -= 1
         if self._members == 0:
-            del _hosts[asyncio.get_running_loop(), self.store.home]
+            del _hosts[asyncio.get_running_loop(), self.deployment]
             if self._watching:
                 self._watching.cancel()
             if self._listening:
@@ -142,7 +142,7 @@ class Host(Generic[A]):
                     await agent.sync()
                 except ConfigError as error:  # One agent's trouble must not hold up the others.
                     log.error("%s: %s", name, error)
-        if elsewhere and not self.hands_off:
+        if elsewhere and not self.uses_workers:
             for name in self.store.neglected():
                 if agent := self.agents.get(name):
                     agent.adopt()

@@ -4,7 +4,7 @@ import asyncio
 import json
 import os
 import secrets
-from collections.abc import AsyncGenerator, Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
@@ -17,8 +17,8 @@ from selfmod.core.config import ProcessConfig
 from selfmod.core.config.manifest import Manifest
 from selfmod.core.digest import digest
 from selfmod.core.erasure import Erasure
-from selfmod.core.errors import Busy, ConfigError, Ended, SelfmodError, Stop, Waiting
-from selfmod.core.events import Event, Finished, ignore
+from selfmod.core.errors import Busy, ConfigError, Ended, SelfmodError, Stop, Waiting, WrongState
+from selfmod.core.events import Event, Finished, Started, ignore
 from selfmod.core.guests import guest_of
 from selfmod.core.journal import JournalEntry
 from selfmod.core.messages import Json, ToolCall, ToolResult, ToolSpec
@@ -33,7 +33,6 @@ from selfmod.features.children import ChildrenFeature
 from selfmod.features.library import LibraryFeature
 from selfmod.features.memory.owner_api import Memories
 from selfmod.features.mission import Mission, MissionFeature
-from selfmod.features.program.source import readable_diff
 from selfmod.features.prompts.owner_api import Prompts
 from selfmod.features.registry import FEATURES
 from selfmod.features.servers import ServersFeature
@@ -47,17 +46,19 @@ from selfmod.runtime import messaging
 from selfmod.runtime.evidence import write_evidence
 from selfmod.runtime.host import Host
 from selfmod.runtime.manifests import load_manifest
+from selfmod.runtime.records import AgentRecords, HomeRecords, is_unfinished
 from selfmod.runtime.reflection.findings import findings
 from selfmod.runtime.reflection.task import reflection
 from selfmod.runtime.retention import prune
 from selfmod.runtime.running_agent import RunningAgent
 from selfmod.runtime.scheduler.base import Watcher
 from selfmod.runtime.status import AgentStatus, State, status_of
+from selfmod.runtime.streams import end_of, events_of_all, events_of_run
 from selfmod.sandbox import Sandbox
 from selfmod.services import Services, services_for
-from selfmod.store import Records, Store
-from selfmod.store.runs import UNFINISHED
-from selfmod.store.store import default_home
+from selfmod.store import Store
+from selfmod.store.deployment import Deployment
+from selfmod.store.marks import user_prefix
 from selfmod.store.waits import SUSPENDED
 
 STOP_SECONDS = 20
@@ -72,12 +73,16 @@ class AgentProcess:
         config: ProcessConfig | None = None,
         *,
         home: str | os.PathLike[str] | None = None,
+        database: str | None = None,
+        scheduler: str | None = None,
         clock: Clock | None = None,
         on_approval: OnApproval | None = None,
     ) -> None:
         self.name = require_agent_name(name)
         self.config = config or ProcessConfig()
-        self.home = Path(home).expanduser().resolve() if home else default_home()
+        self._deployment = Deployment.of(home, database, scheduler)
+        self.home, self.uses_workers = self._deployment.home, self._deployment.uses_workers
+        self.records = AgentRecords(self.name, HomeRecords._sharing(self._deployment, self._open_store))
         self.on_approval = on_approval
         self.options: dict[str, Json] = {}
         self.manifest: Manifest | None = None
@@ -97,11 +102,21 @@ class AgentProcess:
         path: str | os.PathLike[str],
         *,
         home: str | os.PathLike[str] | None = None,
+        database: str | None = None,
+        scheduler: str | None = None,
         clock: Clock | None = None,
         on_approval: OnApproval | None = None,
     ) -> Self:
         manifest = load_manifest(path)
-        process = cls(manifest.name, manifest.config, home=home, clock=clock, on_approval=on_approval)
+        process = cls(
+            manifest.name,
+            manifest.config,
+            home=home,
+            database=database,
+            scheduler=scheduler,
+            clock=clock,
+            on_approval=on_approval,
+        )
         process.manifest = manifest
         return process
 
@@ -112,7 +127,7 @@ class AgentProcess:
             require_spec(model)
         self._stopped = False
         agent = self._open()
-        if agent.host.hands_off and self.options.keys() - {"model"}:
+        if self.uses_workers and self.options.keys() - {"model"}:
             raise ConfigError(
                 "Workers grant only what their manifests do, so --grant-fs and --grant-host cannot work."
             )
@@ -168,7 +183,7 @@ class AgentProcess:
 
     async def ask(self, text: str, *, user: str = DEFAULT_USER, conversation: str | None = None) -> Run:
         """The run, once it has ended. With no `conversation`, a new one is started."""
-        return await _end_of(self.stream(text, user=user, conversation=conversation))
+        return await end_of(self.stream(text, user=user, conversation=conversation))
 
     def stream(
         self,
@@ -177,31 +192,35 @@ class AgentProcess:
         user: str = DEFAULT_USER,
         conversation: str | None = None,
         kind: Literal["task", "guest", "completion"] = "task",
+        bounded: bool = False,
     ) -> AsyncGenerator[Event, None]:
         """The run's events, from `Started` to `Finished`. The run goes on if you stop reading; see `cancel`.
 
         A `guest` has tools, but leaves nothing that outlasts its conversation. A `completion` has no tools at all.
+        If `bounded`, the first read raises `Busy` when `max_queue` runs are queued.
         """
         run = replace(self._new_run(text, user, conversation), kind=kind)
         if kind == "guest":
             run = replace(run, user=guest_of(run.conversation))
-        return _events(lambda watcher: self._open().scheduler.add(run, watcher))
+        return events_of_run(
+            lambda watcher: self._open().scheduler.add(run, watcher, bounded), self.uses_workers
+        )
 
     def follow(self, run: Run) -> AsyncGenerator[Event, None]:
         """The remaining events of a run from `inject` or `unfinished`. It is carried on if nobody else holds it."""
-        return _events(lambda watcher: self._open().scheduler.follow(run, watcher))
 
-    async def events(self) -> AsyncGenerator[tuple[Run, Event], None]:
+        def subscribe(watcher: Watcher) -> None:
+            if is_unfinished(run) or is_unfinished(now := self.run(run.id)):
+                self._open().scheduler.follow(run, watcher)
+            else:  # The scheduler would announce its end to everyone a second time.
+                watcher(Started(now))
+                watcher(Finished(now))
+
+        return events_of_run(subscribe, self.uses_workers)
+
+    def events(self) -> AsyncGenerator[tuple[Run, Event], None]:
         """The events of every run that this process works on, from the first read until the generator is closed."""
-        queue: asyncio.Queue[tuple[Run, Event]] = asyncio.Queue()
-        self._open().scheduler.listen()
-        observers = self._open().scheduler.observers
-        observers.append(queue.put_nowait)
-        try:
-            while True:
-                yield await queue.get()
-        finally:
-            observers.remove(queue.put_nowait)
+        return events_of_all(self._open().scheduler, self.uses_workers)
 
     async def inject(self, event: TriggerEvent, *, user: str = DEFAULT_USER, start: bool = True) -> Run:
         """Store an event and return its run. The events of one trigger run in order.
@@ -241,7 +260,7 @@ class AgentProcess:
             self.run(run_id).id, agent.scheduler.holder if start else None
         )
         if run is None:
-            raise ConfigError(f"The run {run_id} has not failed or stopped.")
+            raise WrongState(f"The run {run_id} has not failed or stopped.")
         if start:
             agent.scheduler.follow(run)
         return run.public()
@@ -262,23 +281,24 @@ class AgentProcess:
         """
         return await prune(self.toolbox.services.records, self._clock.now(), days, set_aside)
 
-    def start_objective(self, text: str, *, user: str = DEFAULT_USER, conversation: str | None = None) -> Run:
-        """Queue a task that may go on over many turns and reloads."""
+    def start_objective(
+        self, text: str, *, user: str = DEFAULT_USER, conversation: str | None = None, bounded: bool = False
+    ) -> Run:
+        """Queue a task that may go on over many turns and reloads. `bounded` is as for `stream`."""
         run = replace(self._new_run(text, user, conversation), kind="objective")
-        self._open().scheduler.add(run)
+        self._open().scheduler.add(run, bounded=bounded)
         return run.public()
 
     async def pursue(self, text: str, *, user: str = DEFAULT_USER, conversation: str | None = None) -> Run:
         """`start_objective`, and wait until it ends or waits."""
-        return await _end_of(self.follow(self.start_objective(text, user=user, conversation=conversation)))
+        return await end_of(self.follow(self.start_objective(text, user=user, conversation=conversation)))
 
     def pause(self, run_id: str, paused: bool = True) -> None:
         """Hold a run at the end of its step, in whichever process, until it is let go with `paused=False`."""
         agent = self._open()
         runs = agent.services.records.runs
-        run = runs.get(run_id)
-        if run is None or run.status not in UNFINISHED or runs.order_for(run_id) == "stop":
-            raise ConfigError(f"There is no unfinished run {run_id}.")
+        if not is_unfinished(run := self.run(run_id)) or runs.order_for(run_id) == "stop":
+            raise WrongState(f"There is no unfinished run {run_id}.")
         runs.order(run_id, "pause" if paused else None)
         if not paused:
             agent.scheduler.follow(run)
@@ -288,7 +308,7 @@ class AgentProcess:
         self._open().scheduler.cancel(run_id)
 
     def start_reflection(
-        self, focus: str = "", *, user: str = DEFAULT_USER, introspect: bool = False
+        self, focus: str = "", *, user: str = DEFAULT_USER, introspect: bool = False, bounded: bool = False
     ) -> Run | None:
         """Queue a reflection. With `introspect` it is on what the journal shows, and None if that is nothing."""
         agent, user = self._open(), require_user(user)
@@ -299,7 +319,7 @@ class AgentProcess:
         )
         if introspect and not found:
             return None
-        agent.scheduler.add(run := replace(run, options=self.options))
+        agent.scheduler.add(run := replace(run, options=self.options), bounded=bounded)
         return run.public()
 
     async def reflect(
@@ -307,7 +327,7 @@ class AgentProcess:
     ) -> Run | None:
         """`start_reflection`, and wait for it."""
         run = self.start_reflection(focus, user=user, introspect=introspect)
-        return run and await _end_of(self.follow(run))
+        return run and await end_of(self.follow(run))
 
     async def call(
         self,
@@ -336,12 +356,12 @@ class AgentProcess:
         runs = agent.services.records.runs
         while run := next(iter(runs.unfinished(1, user)), None):
             if not agent.scheduler.may_take(run):
-                raise ConfigError(f"Another process is working for {user}. Stop it, or let it finish.")
+                raise WrongState(f"Another process is working for {user}. Stop it, or let it finish.")
             self.cancel(run.id)
             try:
-                await asyncio.wait_for(_end_of(self.follow(run)), STOP_SECONDS)
+                await asyncio.wait_for(end_of(self.follow(run)), STOP_SECONDS)
             except TimeoutError:
-                raise ConfigError(
+                raise WrongState(
                     f"A run of {user} has not stopped, so nothing was erased. Is a worker up?"
                 ) from None
         for child in self.children.values():
@@ -373,31 +393,23 @@ class AgentProcess:
 
     def log(self, limit: int | None = None) -> list[Generation]:
         """The generations, oldest first."""
-        with self._records() as records:
-            return records.history.log(limit)
+        return self.records.log(limit)
 
     def diff(self, generation: int) -> str:
-        with self._records() as records:
-            return readable_diff(*records.history.before_and_after(generation))
+        return self.records.diff(generation)
 
     def runs(self, limit: int = 20) -> list[Run]:
         """The latest runs and every unfinished one, newest first."""
-        with self._records() as records:
-            latest = records.runs.newest(limit)
-            listed = {run.id for run in latest}
-            return _public(
-                latest + [run for run in reversed(records.runs.unfinished()) if run.id not in listed]
-            )
+        return list({run.id: run for run in self.records.runs(limit) + self.records.unfinished()}.values())
 
     def unfinished(self) -> list[Run]:
         """The runs that were left unfinished, and that no living process is working on."""
-        with self._records() as records:
-            return [] if records.hands_off else _public(records.runs.abandoned())
+        with self.records._read() as records:
+            return [] if self.uses_workers else [run.public() for run in records.runs.abandoned()]
 
     def family(self, run: Run) -> list[Run]:
         """A run's sparks and their reports, and so on, as they are now."""
-        with self._records() as records:
-            return [each.public() for each in records.runs.family(run.root or run.id) if each.id != run.id]
+        return self.records.family(run)
 
     def models(self) -> list[str]:
         """The default model, then the others that a program may choose."""
@@ -416,8 +428,7 @@ class AgentProcess:
 
     def pending(self) -> list[Approval]:
         """What waits for the owner, oldest first."""
-        with self._records() as records:
-            return records.approvals.pending()
+        return self.records.pending()
 
     async def approve(self, approval_id: str) -> Approval:
         """Raises `Refusal` if a change no longer passes the gate. Either way, the runs that waited go on."""
@@ -452,23 +463,21 @@ class AgentProcess:
         return await self.toolbox.gate.rollback(generation, reason)
 
     def generation(self, number: int) -> Generation:
-        with self._records() as records:
-            return records.history.get(number)
+        return self.records.generation(number)
 
     def run(self, run_id: str) -> Run:
-        with self._records() as records:
-            if run := records.runs.get(well_formed(run_id)):
-                return run.public()
-        raise ConfigError(f"{self.name} has no run {run_id}.")
+        return self.records.run(run_id)
 
     def journal(self, run_id: str) -> list[JournalEntry]:
-        with self._records() as records:
-            return records.journal.of_run(self.run(run_id).id)
+        return self.records.journal(run_id)
 
     def set_aside(self, limit: int = 100) -> list[Run]:
         """The events that kept failing or met a limit, newest first. `retry` queues one again."""
-        with self._records() as records:
-            return _public(records.runs.set_aside(limit))
+        return self.records.set_aside(limit)
+
+    def update_user_data(self, user: str, key: str, change: Callable[[Json], Json]) -> None:
+        """Replace a small value that is kept for a user, None at first, atomically. It is erased with the user."""
+        self.toolbox.services.records.marks.change(user_prefix(require_user(user)) + key, change)
 
     def triggers(self) -> list[Trigger]:
         with self.view() as toolbox:
@@ -520,7 +529,7 @@ class AgentProcess:
         children = {}
         for name, (user, config) in configs.items():
             child = children[name] = type(self)(
-                name, config, home=self.home, clock=self._clock, on_approval=self.on_approval
+                name, config, **vars(self._deployment), clock=self._clock, on_approval=self.on_approval
             )
             child._spawned_for = user
             child.parent, child.runtime, child.manifest = self.name, self.runtime, self.manifest
@@ -532,7 +541,7 @@ class AgentProcess:
         if self._running:
             yield self._running.toolbox
         else:
-            with Store(self.home) as store:
+            with Store(self.home, self._deployment.database) as store:
                 yield self._new_toolbox(store, Sandbox())
 
     @property
@@ -560,7 +569,7 @@ class AgentProcess:
         if self._stopped:
             raise SelfmodError(f"{self.name} is stopped. Call start() first.")
         if self._running is None:
-            host: Host[RunningAgent] = Host.join(self.home)
+            host: Host[RunningAgent] = Host.join(self._deployment)
             try:
                 toolbox = self._new_toolbox(host.store, host.sandbox, host.agents)
                 host.store.register(self.name, None if self.parent else self._manifest_path, self.parent)
@@ -600,13 +609,8 @@ class AgentProcess:
                 raise self.manifest.error(error.place, str(error)) from None
             raise
 
-    @contextmanager
-    def _records(self) -> Iterator[Records]:
-        if self._running:
-            yield self._running.services.records
-        else:
-            with Store(self.home) as store:
-                yield store.records(self.name)
+    def _open_store(self) -> Store | None:
+        return self._running.host.store if self._running else None
 
     def _new_run(self, task: str, user: str, conversation: str | None) -> RunRecord:
         if not task.strip():
@@ -624,24 +628,3 @@ class AgentProcess:
             self._clock.now(),
             options=self.options,
         )
-
-
-async def _events(subscribe: Callable[[Watcher], None]) -> AsyncGenerator[Event, None]:
-    queue: asyncio.Queue[Event | BaseException] = asyncio.Queue()
-    subscribe(queue.put_nowait)
-    while True:
-        event = await queue.get()
-        if isinstance(event, BaseException):
-            raise event
-        yield event
-        if isinstance(event, Finished):
-            return
-
-
-async def _end_of(events: AsyncGenerator[Event, None]) -> Run:
-    (finished,) = [event async for event in events if isinstance(event, Finished)]
-    return finished.run
-
-
-def _public(runs: Iterable[RunRecord]) -> list[Run]:
-    return [run.public() for run in runs]

@@ -42,13 +42,13 @@ class RunningAgent:
         self.hooks = RunHooks(lambda run: self.scheduler.launch(run), host.model, partial(send, self), model)
         runner = Runner(toolbox, self.hooks)
         self.scheduler: Scheduler
-        if host.hands_off:
+        if host.uses_workers:
             self.scheduler = TemporalScheduler(self.services, runner, host.listen)
         else:
             self.scheduler = LocalScheduler(self.services, runner)
         host.attend(self.scheduler)
         # With workers, Temporal keeps the schedules, and a server watches the disk.
-        kinds = () if host.is_worker else ("file_watch",) if host.hands_off else ("cron", "file_watch")
+        kinds = () if host.is_worker else ("file_watch",) if host.uses_workers else ("cron", "file_watch")
         self.listeners = Listeners(self.triggers, self.scheduler.accept, kinds)
         self.generation: int | None = None
         self.on_change: Callable[[], Coroutine[None, None, None]] | None = None
@@ -75,7 +75,7 @@ class RunningAgent:
     def take_up_duties(self) -> None:
         self.scheduler.adopt()
         self.toolbox[MissionFeature].state()  # Its time runs from the first start.
-        if self.reflects and not self.host.hands_off:
+        if self.reflects and not self.host.uses_workers:
             self._keep("reflect", lambda: keep_reflecting(self.toolbox, self.scheduler.add))
         if days := self.services.config.retention_days:
             self._keep("prune", lambda: keep_pruning(self.services, days))

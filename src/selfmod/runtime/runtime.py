@@ -3,46 +3,58 @@
 import asyncio
 import os
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from selfmod.core.approvals import OnApproval
 from selfmod.core.clock import Clock
 from selfmod.core.config import ProcessConfig
-from selfmod.core.errors import Busy, ConfigError
+from selfmod.core.errors import Busy, ConfigError, NotFound, WrongState
 from selfmod.core.messages import Json
 from selfmod.core.runs import Run
 from selfmod.core.text import did_you_mean
+from selfmod.runtime.host import Host
 from selfmod.runtime.process import AgentProcess
+from selfmod.runtime.records import HomeRecords
 from selfmod.runtime.status import AgentStatus
+from selfmod.store.deployment import Deployment
 
 
 class AgentRuntime:
+    """Several agents, which can message each other. The arguments are as for `AgentProcess`."""
+
     def __init__(
         self,
         *,
         home: str | os.PathLike[str] | None = None,
+        database: str | None = None,
+        scheduler: str | None = None,
         clock: Clock | None = None,
         on_approval: OnApproval | None = None,
     ) -> None:
-        self._home = home
-        self._clock = clock
+        self._deployment = where = Deployment.of(home, database, scheduler)
+        self.home, self.uses_workers = where.home, where.uses_workers
+        self.records = HomeRecords._sharing(where, lambda: self._host.store if self._host else None)
+        self._settings: dict[str, Any] = vars(where) | {"clock": clock}
         self._on_approval = on_approval
         self._processes: dict[str, AgentProcess] = {}
         self._started = False
+        self._host: Host[Any] | None = None
 
     async def add_process(self, name: str, config: ProcessConfig) -> AgentProcess:
         """Add an agent. It starts at once if the runtime has started."""
-        return await self.add(AgentProcess(name, config, home=self._home, clock=self._clock))
+        return await self.add(AgentProcess(name, config, **self._settings))
+
+    def process_from(self, path: str | os.PathLike[str]) -> AgentProcess:
+        """The agent of a manifest, on this runtime's home, database and scheduler, but not yet added."""
+        return AgentProcess.from_manifest(path, **self._settings)
 
     async def load_manifest(self, path: str | os.PathLike[str]) -> AgentProcess:
-        return await self.add(AgentProcess.from_manifest(path, home=self._home, clock=self._clock))
+        """Add the agent of a manifest."""
+        return await self.add(self.process_from(path))
 
     async def load_directory(self, path: str | os.PathLike[str]) -> list[AgentProcess]:
         """Add an agent for each `.agent` file in a folder. If one of them is wrong, none is added."""
-        found = [
-            AgentProcess.from_manifest(file, home=self._home, clock=self._clock)
-            for file in sorted(Path(path).glob("*.agent"))
-        ]
+        found = [self.process_from(file) for file in sorted(Path(path).glob("*.agent"))]
         if not found:
             raise ConfigError(f"{path} holds no .agent file.")
         self._require_new([process.name for process in found])
@@ -55,7 +67,7 @@ class AgentRuntime:
         children = [child for process in self._processes.values() for child in process.children.values()]
         found = [child for child in children if name in (child.name, child.name.rpartition(".")[2])]
         if len(found) != 1:
-            raise ConfigError(f"This runtime has no agent named {name}.{did_you_mean(name, self._processes)}")
+            raise NotFound(f"This runtime has no agent named {name}.{did_you_mean(name, self._processes)}")
         return found[0]
 
     def list_processes(self) -> list[AgentProcess]:
@@ -67,7 +79,7 @@ class AgentRuntime:
     async def remove_process(self, name: str, drain: float = 0) -> None:
         """Stop an agent and let it go. What it has stored stays."""
         if (process := self.get_process(name)).parent:
-            raise ConfigError(f"{name} was spawned by {process.parent}. Revert the change that spawned it.")
+            raise WrongState(f"{name} was spawned by {process.parent}. Revert the change that spawned it.")
         await self._processes.pop(name).stop(drain)
 
     def publish(
@@ -86,7 +98,7 @@ class AgentRuntime:
 
     async def start_all(self) -> None:
         """If one cannot start, none is left running."""
-        self._started = True
+        self._host, self._started = self._host or Host.join(self._deployment), True
         try:
             for process in list(self._processes.values()):
                 await process.start()
@@ -95,8 +107,14 @@ class AgentRuntime:
             raise
 
     async def stop_all(self, drain: float = 0) -> None:
+        """Stop every agent. Runs in progress get `drain` seconds to finish."""
         self._started = False
-        await asyncio.gather(*(process.stop(drain) for process in self._processes.values()))
+        try:
+            await asyncio.gather(*(process.stop(drain) for process in self._processes.values()))
+        finally:
+            if host := self._host:
+                self._host = None
+                await host.leave()
 
     def status(self) -> dict[str, AgentStatus]:
         return {process.name: process.status() for process in self.list_processes()}

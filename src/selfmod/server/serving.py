@@ -17,6 +17,7 @@ from selfmod.server.app import build_app
 from selfmod.server.auth import Tokens
 from selfmod.server.connections import Connection
 from selfmod.server.hub import Hub
+from selfmod.store.deployment import Deployment
 
 LAST_WORDS_SECONDS = 2
 
@@ -71,9 +72,9 @@ async def serving(
 
     New agents' manifests go into the first of `folders`.
     """
-    host = Host.join(home)
+    host = Host.join(Deployment.of(home))
     try:
-        hub = Hub(runtime, host.store, folders, host.hands_off)
+        hub = Hub(runtime, host.store, folders, host.uses_workers)
         config = uvicorn.Config(
             build_app(hub, tokens, is_local(listener)),
             lifespan="off",

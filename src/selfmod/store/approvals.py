@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import ColumnElement, Connection, Row, func, insert, select, update
 
-from selfmod.core.errors import ConfigError, Refusal
+from selfmod.core.errors import NotFound, Refusal, WrongState
 from selfmod.core.guests import GUEST_PREFIX, is_guest
 from selfmod.core.tree import Check, Patch, Scores
 from selfmod.store.database import Database
@@ -61,7 +61,7 @@ class Approvals:
     def get(self, approval_id: str) -> "Approval":
         if found := self._select(approvals.c.id == approval_id.encode(errors="replace").decode()):
             return found[0]
-        raise ConfigError(
+        raise NotFound(
             f"{self._agent} has no approval {approval_id}. `selfmod pending` lists those that wait."
         )
 
@@ -114,7 +114,7 @@ def decide(connection: Connection, agent: str, approval_id: str, status: str, ve
         approvals.c.agent == agent, approvals.c.id == approval_id, approvals.c.status == "pending"
     )
     if not connection.execute(pending.values(status=status, verdict=verdict)).rowcount:
-        raise ConfigError(f"{approval_id} has been decided already.")
+        raise WrongState(f"{approval_id} has been decided already.")
 
 
 def _same_user(user: str | None) -> ColumnElement[bool]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Row, bindparam, func, insert, select, update
 
 from selfmod.core.erasure import Erasure, Ownership
-from selfmod.core.errors import ConfigError
+from selfmod.core.errors import NotFound
 from selfmod.core.tree import Author, Check, Generation, Kind, Patch, Scores, Tree
 from selfmod.store.approvals import decide
 from selfmod.store.database import Database
@@ -203,9 +203,9 @@ class History:
     def _require(self, generation: int, lowest: int) -> None:
         head = self.head()
         if generation == 0 and lowest:
-            raise ConfigError("Generation 0 is the agent as shipped: it changed nothing.")
+            raise NotFound("Generation 0 is the agent as shipped: it changed nothing.")
         if not lowest <= generation <= head:
-            raise ConfigError(f"{self._agent} has no generation {generation}. Its newest is {head}.")
+            raise NotFound(f"{self._agent} has no generation {generation}. Its newest is {head}.")
 
     def _texts(self, *conditions: ColumnElement[bool]) -> dict[str, str | None]:
         """The newest text of each path, among the rows that meet `conditions`."""

@@ -1,18 +1,17 @@
 """A home folder's store, and each agent's part of it."""
 
-import os
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from platformdirs import user_data_path
 from sqlalchemy import bindparam, select, update
 
 from selfmod.core.errors import ConfigError, StoreError
 from selfmod.store.approvals import Approvals
 from selfmod.store.cases import Cases
 from selfmod.store.database import Database
+from selfmod.store.deployment import SQLITE, Deployment
 from selfmod.store.history import History
 from selfmod.store.journal import Journal
 from selfmod.store.memories import Memories
@@ -27,13 +26,8 @@ from selfmod.store.tool_versions import Versions
 from selfmod.store.watched_files import WatchedFiles
 
 FILE = "selfmod.db"
-DATABASE_URL, TEMPORAL = "SELFMOD_DATABASE_URL", "SELFMOD_TEMPORAL"
 
 _KNOWN = select(agents.c.manifest, agents.c.parent).where(agents.c.name == bindparam("name"))
-
-
-def default_home() -> Path:
-    return Path(os.environ.get("SELFMOD_HOME") or user_data_path("selfmod")).expanduser().resolve()
 
 
 def open_postgres(url: str) -> Database:
@@ -51,7 +45,6 @@ class Records:
     """What is stored about one agent."""
 
     name: str
-    hands_off: bool
     history: History
     runs: Runs
     journal: Journal
@@ -68,24 +61,18 @@ class Records:
 
 
 class Store:
-    """It is in PostgreSQL if the environment names a database, and `home` is the environment's too."""
+    """`database` is as in `Deployment`, and by default the environment's."""
 
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, database: str | None = None) -> None:
         self.home = home
-        url = os.environ.get(DATABASE_URL) if home == default_home() else None
+        database = database or Deployment.of(home).database
         try:
             home.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
             raise StoreError(
                 f"Cannot create {home}: {error.strerror}. Set SELFMOD_HOME to a folder that you can write."
             ) from None
-        # With Temporal, no process works on a run that it takes in: whichever worker has its turn does.
-        self.hands_off = bool(os.environ.get(TEMPORAL)) and home == default_home()
-        if self.hands_off and not url:
-            raise ConfigError(
-                f"{TEMPORAL} is set, so {DATABASE_URL} must name the database that the workers use."
-            )
-        self.database: Database = open_postgres(url) if url else Sqlite(home / FILE)
+        self.database: Database = Sqlite(home / FILE) if database == SQLITE else open_postgres(database)
 
     def agents(self) -> dict[str, str | None]:
         """Each known agent's name, with the path of the manifest that it last started from, if any."""
@@ -136,7 +123,6 @@ class Store:
         database = self.database
         return Records(
             name,
-            self.hands_off,
             History(database, name),
             Runs(database, name),
             Journal(database, name),

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from selfmod.core.erasure import Remains
-from selfmod.core.errors import ConfigError
+from selfmod.core.errors import NotFound
 from selfmod.core.memory import Memory
 from selfmod.core.names import DEFAULT_USER, require_user
 from selfmod.core.text import well_formed
@@ -33,4 +33,4 @@ class Memories:
                 toolbox[MemoryFeature].search.shelves(require_user(user)), memory_id
             )
         except KeyError:
-            raise ConfigError(f"The user {user} has no memory {memory_id}.") from None
+            raise NotFound(f"The user {user} has no memory {memory_id}.") from None

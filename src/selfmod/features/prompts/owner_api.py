@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
-from selfmod.core.errors import ConfigError
+from selfmod.core.errors import NotFound, WrongState
 from selfmod.core.names import DEFAULT_USER, require_user
 from selfmod.core.text import did_you_mean, well_formed
 from selfmod.core.tree import Edits, Generation, Patch
@@ -52,7 +52,7 @@ class Prompts:
         """Move one user's entry to where every user gets it."""
         entry = self._find(label, user)
         if self._live()[PromptsFeature].entries.find(None, label):
-            raise ConfigError(f"An entry named {label} is shared already.")
+            raise WrongState(f"An entry named {label} is shared already.")
         edits = {entry.path: None, prompt_path(None, entry.label): f"{entry.content}\n"}
         return await self._submit(edits, f"Share the entry {entry.label}")
 
@@ -63,9 +63,9 @@ class Prompts:
         ):
             return entry
         if entries.is_owners(label):
-            raise ConfigError(f"{label} is your own entry. Change it under `prompts` in the configuration.")
+            raise WrongState(f"{label} is your own entry. Change it under `prompts` in the configuration.")
         nearest = did_you_mean(label, (entry.label for entry in self.list(user)))
-        raise ConfigError(f"The user {user} has no entry named {label}.{nearest}")
+        raise NotFound(f"The user {user} has no entry named {label}.{nearest}")
 
     async def _submit(self, edits: Edits, reason: str) -> Generation:
         toolbox = self._live()

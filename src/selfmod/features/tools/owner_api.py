@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from selfmod.core.errors import ConfigError
+from selfmod.core.errors import ConfigError, NotFound, WrongState
 from selfmod.core.text import clip, did_you_mean
 from selfmod.core.tree import Generation, Patch
 from selfmod.features.tools.info import ToolInfo, describe
@@ -35,7 +35,7 @@ async def share(tools: ToolSet, name: str, user: str | None) -> Generation:
         key for key, catalog in catalogs.items() if key and user in (None, key) and name in catalog.own
     ]
     if not holders:
-        raise ConfigError(
+        raise NotFound(
             f"{f'The user {user} has no' if user else 'No user has a'} tool of their own named {name}."
         )
     if len(holders) > 1:
@@ -43,10 +43,10 @@ async def share(tools: ToolSet, name: str, user: str | None) -> Generation:
             f"Several users have a tool named {name}: {clip(', '.join(holders), 500)}. Name one."
         )
     if name in catalogs[None].made:
-        raise ConfigError(f"A tool named {name} is shared already. Retire that one first.")
+        raise WrongState(f"A tool named {name} is shared already. Retire that one first.")
     bundle = catalogs[holders[0]].bundle(name)
     if private := sorted((bundle.code.sources.keys() - {name}) & catalogs[holders[0]].own.keys()):
-        raise ConfigError(f"{name} imports {', '.join(private)}, which only that user has. Share that first.")
+        raise WrongState(f"{name} imports {', '.join(private)}, which only that user has. Share that first.")
     edits = {bundle.path: None, tool_path(name): bundle.code.sources[name]}
     generation = await tools.toolbox.gate.submit(Patch(edits, tree.generation, "owner", f"Share {name}"))
     standing = records.versions.get(bundle.key, bundle.version)
@@ -67,7 +67,7 @@ async def retire(tools: ToolSet, keys: Collection[str]) -> Generation:
     }
     for key in keys:
         if key not in paths:
-            raise ConfigError(f"{tools.records.name} has made no tool named {key}.{did_you_mean(key, paths)}")
+            raise NotFound(f"{tools.records.name} has made no tool named {key}.{did_you_mean(key, paths)}")
     if not keys:
         raise ConfigError("Name the tools to retire.")
     reason = f"Retire {clip(', '.join(sorted(keys)), 200)}"

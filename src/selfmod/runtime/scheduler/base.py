@@ -8,7 +8,7 @@ from contextvars import Context
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
-from selfmod.core.errors import ConfigError, Refusal, SelfmodError
+from selfmod.core.errors import NotFound, Refusal, SelfmodError
 from selfmod.core.events import Event, Finished, Progress, Started
 from selfmod.core.runs import CANCELLED, Run, RunRecord
 from selfmod.runtime.scheduler.runner import Runner
@@ -53,10 +53,14 @@ class Scheduler(ABC):
         self._runs = services.records.runs
         self._lanes: dict[tuple[str, str], Lane] = {}
 
-    def add(self, run: RunRecord, watcher: Watcher | None = None) -> None:
+    def add(self, run: RunRecord, watcher: Watcher | None = None, bounded: bool = False) -> None:
+        """Store a new run, and see that it is finished. If `bounded`, a full queue raises `Busy`."""
         if watcher:
             self.listen()  # First, so that no event comes too soon.
-        self._runs.add(run, self.holder)
+        if bounded:
+            self._runs.offer(run, self.holder, self._services.config.max_queue)
+        else:
+            self._runs.add(run, self.holder)
         self.follow(run.public(), watcher)
 
     def accept(self, run: RunRecord, start: bool = True) -> RunRecord:
@@ -84,7 +88,7 @@ class Scheduler(ABC):
         withdrawn = run_id not in self.runner.active and self._runs.withdraw(run_id, CANCELLED)
         run = self._runs.get(run_id)
         if run is None:
-            raise ConfigError(f"There is no run {run_id}.")
+            raise NotFound(f"There is no run {run_id}.")
         for child in self._runs.family(run.root or run.id):
             if child.parent == run.id:
                 self.cancel(child.id)
@@ -174,7 +178,7 @@ class Scheduler(ABC):
             watchers = lane.runs[run_id]
             if (run := self._runs.get(run_id)) is None:  # Its user was erased.
                 for watcher in lane.runs.pop(run_id):
-                    watcher(ConfigError(f"There is no run {run_id}."))
+                    watcher(NotFound(f"There is no run {run_id}."))
             elif run.status not in UNFINISHED:
                 self._finished(run)
             elif (

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from selfmod.core.errors import StoreError
-from selfmod.core.events import Event, Finished, Progress, Retrying, Started, Text, ToolCalled
+from selfmod.core.events import Event, Finished, Progress, Started
 from selfmod.core.runs import Run
 from selfmod.runtime.scheduler.base import Lane, Scheduler, Watcher
 from selfmod.runtime.scheduler.runner import Runner
@@ -27,7 +27,7 @@ class TemporalScheduler(Scheduler):
     def follow(self, run: Run, watcher: Watcher | None = None) -> None:
         if watcher:
             self.listen()
-            self._join(run, _completing(watcher))
+            self._join(run, watcher)
 
     def listen(self) -> None:
         self._listen()
@@ -86,29 +86,3 @@ class TemporalScheduler(Scheduler):
                     hinted = True
                     lane.tell_all(Progress("Waiting for a worker. `selfmod worker` starts one."))
         del self._lanes[lane.user, lane.conversation]
-
-
-def _completing(watcher: Watcher) -> Watcher:
-    """Sees that the text which was streamed ends as the answer, though a report was lost or the run moved."""
-    streamed, started = "", False
-
-    def relay(event: Event | BaseException) -> None:
-        nonlocal streamed, started
-        match event:
-            case Started() if started:
-                if streamed:
-                    relay(Retrying("The run moved to another worker."))
-                return
-            case Started():
-                started = True
-            case Text(text):
-                streamed += text
-            case ToolCalled() | Retrying():
-                streamed = ""
-            case Finished(run) if run.status == "done" and not streamed.rstrip().endswith(run.answer.strip()):
-                if not run.answer.startswith(streamed):
-                    relay(Retrying("Part of the reply was lost on its way."))
-                relay(Text(run.answer.removeprefix(streamed)))
-        watcher(event)
-
-    return relay
