@@ -58,7 +58,7 @@ from selfmod.sandbox import Sandbox
 from selfmod.services import Services, services_for
 from selfmod.store import Store
 from selfmod.store.deployment import Deployment
-from selfmod.store.marks import user_prefix
+from selfmod.store.stored_values import user_prefix
 from selfmod.store.waits import SUSPENDED
 
 STOP_SECONDS = 20
