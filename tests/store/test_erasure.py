@@ -70,7 +70,7 @@ async def test_code_cannot_carry_a_hidden_doctest_into_one_that_is_shown(agent):
 
 async def test_a_history_with_erased_versions_can_still_be_read_undone_and_exported(agent, home, tmp_path):
     total = "from tools.balance import balance\ndef total():\n    return balance('all')\n"
-    process = await agent(call("create_tool", python_code=total), "Made.", name="default")
+    process = await agent(call("create_tool", python_code=total), "Made.", name="default", open_mode=SHARED)
     await write(process, "ada", balance("zq4471"))
     run = await process.ask("Make total.", user="bob")
     cases = failing_cases(await write(process, "bob", balance("mine", 2)))

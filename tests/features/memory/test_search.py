@@ -1,9 +1,9 @@
 """A fact that has changed is recalled along with its old statements, and can replace them."""
 
 import pytest
-from tests.toolbox.test_remembering import remember
 
 from selfmod.testing import Note, call, last_text
+from tests.features.memory.test_memories import remember
 from tests.support.agents import FETCH, declaring, install
 from tests.support.site import Site
 
