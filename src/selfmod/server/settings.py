@@ -24,6 +24,7 @@ _SECTIONS: dict[str, type[Section]] = {
     "reflection": config.ReflectionConfig,
     "sandbox": config.SandboxConfig,
 }
+_TOP_LEVEL = ["approval", "instructions", "concurrency", "max_queue", "retention_days"]
 _WITHHELD = {"sandbox_custom_tools", "allowed_mcp_urls", "tool_costs", "embedding_model"}
 _VARIABLE = re.compile(r"\$\$\{|(\$\{\w+)")
 
@@ -83,7 +84,8 @@ def _editable() -> dict[str, Setting]:
     settings = [
         Setting("model", "string"),
         Setting("execution_mode", "string", top["execution_mode"].default.value, modes),
-        *_described(config.ProcessConfig, "", ["approval", "instructions", "concurrency", "max_queue"]),
+        Setting("event_history", "string", top["event_history"].default),  # A number, or `all`.
+        *_described(config.ProcessConfig, "", _TOP_LEVEL),
     ]
     for name, section in _SECTIONS.items():
         settings += _described(

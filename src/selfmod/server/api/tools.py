@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 from fastapi import APIRouter
 
+from selfmod.core.errors import ConfigError
 from selfmod.core.examples import Example
 from selfmod.core.messages import Json
-from selfmod.core.names import DEFAULT_USER
+from selfmod.core.names import DEFAULT_USER, file_name, require_user
 from selfmod.core.text import did_you_mean, well_formed
+from selfmod.core.tree import Generation
 from selfmod.features.tools.info import ToolInfo
 from selfmod.features.tools.source import read_tool
 from selfmod.server.errors import not_found
@@ -20,6 +22,12 @@ router = APIRouter(prefix="/agents/{agent}/tools", tags=["tools"])
 class Call(Body):
     arguments: dict[str, Json] | None = None
     user: Label = DEFAULT_USER
+
+
+class Sharing(Body):
+    """`user` is needed only if several have a tool of that name."""
+
+    user: Label | None = None
 
 
 @dataclass(frozen=True)
@@ -36,24 +44,35 @@ class Tests:
 
 @router.get("")
 async def list_tools(
-    process: Process, query: str = "", cursor: Cursor = 0, limit: Limit = 50
+    process: Process, query: str = "", user: Label | None = None, cursor: Cursor = 0, limit: Limit = 50
 ) -> Page[ToolInfo]:
-    """With `query`, those whose name holds it."""
-    found = page([name for name in process.tool_names() if query.lower() in name.lower()], cursor, limit)
-    return Page(process.tools(found.items), found.next)
+    """Those that `user` can call, or else every user's. With `query`, those whose name holds it."""
+    folders = ("", _folder(user))
+    keys = [
+        (folder, name)
+        for folder, _, name in (key.rpartition("/") for key in process.tool_names())
+        if query.lower() in name.lower() and (user is None or folder in folders)
+    ]
+    found = page(keys, cursor, limit)  # Before they are described, which is slow in a large library.
+    tools = process.tools({name for _, name in found.items}, user=user)
+    return Page([tool for tool in tools if (_folder(tool.user), tool.name) in found.items], found.next)
 
 
 @router.get("/{tool}")
-async def get_tool(process: Process, tool: str) -> ToolInfo:
-    if found := process.tools([tool]):
-        return found[0]
-    raise not_found(f"{process.name} has no tool named {tool}.{did_you_mean(tool, process.tool_names())}")
+async def get_tool(process: Process, tool: str, user: Label | None = None) -> ToolInfo:
+    """The one that `user` can call. With no user, the shared one, or else the only one of that name."""
+    found = process.tools([tool], user=user)
+    if not found:
+        raise not_found(f"{process.name} has no tool named {tool}.{did_you_mean(tool, process.tool_names())}")
+    if user is None and found[0].user and found[0].user != found[-1].user:
+        raise ConfigError(f"Several users have a tool named {tool}. Name one with `user`.")
+    return found[0]
 
 
 @router.get("/{tool}/tests")
-async def get_tests(process: Process, tool: str) -> Tests:
+async def get_tests(process: Process, tool: str, user: Label | None = None) -> Tests:
     """Its doctests, and the owner's checks."""
-    source, checks = (await get_tool(process, tool)).source, process.config.checks.get(tool, ())
+    source, checks = (await get_tool(process, tool, user)).source, process.config.checks.get(tool, ())
     return Tests(
         read_tool(tool, source).examples if source else (),
         [check.model_dump(exclude_unset=True) for check in checks],
@@ -65,3 +84,14 @@ async def call_tool(process: Process, tool: str, body: Call) -> Result:
     """Call a tool or a permitted meta-tool as the model would. A call that fails is a result, with `ok` false."""
     result = await process.call(tool, body.arguments, user=body.user)
     return Result(result.ok, well_formed(result.text))
+
+
+@router.post("/{tool}/share")
+async def share_tool(process: Process, tool: str, body: Sharing | None = None) -> Generation:
+    """Make one user's tool everyone's."""
+    return await process.share_tool(tool, body.user if body else None)
+
+
+def _folder(user: str | None) -> str:
+    """What comes before the slash in `tool_names`."""
+    return file_name(require_user(user)) if user else ""

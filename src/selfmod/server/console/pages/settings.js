@@ -4,7 +4,7 @@ import { GROUPS } from "../parts/wording.js";
 import { html, useLayoutEffect, useState } from "../view.js";
 
 const LABELS = Object.assign({}, ...Object.values(GROUPS));
-const UNSET = { model: "The embedded model", "open_mode.max_rebuilds": "No limit", "reflection.every_minutes": "Never" };
+const UNSET = { model: "The embedded model", "open_mode.max_rebuilds": "No limit", "reflection.every_minutes": "Never", retention_days: "Never" };
 
 function range({ minimum, above, maximum }) {
   if (maximum !== null) return `${above === null ? `${count(minimum)} to` : "up to"} ${count(maximum)}`;

@@ -1,8 +1,11 @@
 import { at, parseExactly, post, useData } from "../api.js";
 import { Authority } from "../parts/change.js";
 import { Code } from "../parts/code.js";
-import { Badge, Empty, Heading, Loaded, Problem, Stat, Table, count, useAction, usePages, visible } from "../parts/common.js";
+import { Badge, Confirm, Empty, Heading, Loaded, Problem, Stat, Table, count, useAction, usePages, visible } from "../parts/common.js";
 import { html, link, useState } from "../view.js";
+
+const address = (agent, { name, user }) => link(agent, "tools", name, ...(user ? [user] : []));
+const whose = ({ user }) => (user === null ? "every user" : visible(user));
 
 const Standing = ({ tool }) => html`<span class="row badges">
   <${Badge} is=${tool.standing} />
@@ -39,7 +42,7 @@ function Try({ agent, tool }) {
     setResult();
     const given = Object.entries(properties).filter(([name]) => fields[`:${name}`] || required.includes(name));
     const values = given.map(([name, schema]) => [name, valueOf(name, schema, fields[`:${name}`])]);
-    setResult(await post(at(agent, "tools", tool.name, "call"), { arguments: Object.fromEntries(values) }));
+    setResult(await post(at(agent, "tools", tool.name, "call"), { arguments: Object.fromEntries(values), user: tool.user ?? "default" }));
   }
   return html`<form class="card stack" onSubmit=${action.submit(call)}>
     ${Object.entries(properties).map(([name, schema]) => html`<${Field} key=${name} name=${name} schema=${schema} required=${required.includes(name)} />`)}
@@ -52,24 +55,36 @@ function Try({ agent, tool }) {
   </form>`;
 }
 
-function Tests({ agent, name }) {
+function Tests({ agent, name, user }) {
   const doctest = (each) => `>>> ${each.source.trimEnd().replaceAll("\n", "\n... ")}\n${each.want}`;
-  return html`<${Loaded} from=${useData(at(agent, "tools", name, "tests"))}>${({ examples, owners_checks: checks }) => html`
+  return html`<${Loaded} from=${useData(at(agent, "tools", name, "tests", { user }))}>${({ examples, owners_checks: checks }) => html`
     ${examples.length > 0 && html`<${Code} language="python" text=${examples.map(doctest).join("")} />`}
     ${checks.length > 0 && html`<span class="caption">Your checks</span>
       <${Code} language="json" text=${checks.map((each) => JSON.stringify(each)).join("\n")} />`}
     ${!examples.length && !checks.length && html`<p class="muted">It has no doctests, and the manifest gives it no checks.</p>`}`}<//>`;
 }
 
-function Tool({ agent, name }) {
-  const found = useData(at(agent, "tools", name));
+function Share({ agent, tool: { name, user } }) {
+  async function share() {
+    await post(at(agent, "tools", name, "share"), { user });
+    location.replace(address(agent, { name }));
+  }
+  return html`<${Confirm} label="Share…" title=${`Share ${name}?`} verb="Share" onSubmit=${share}>
+    <p>Every user can then call it and read its source and tests, which may hold data from the tasks of ${visible(user)}.</p>
+  <//>`;
+}
+
+function Tool({ agent, name, user }) {
+  const found = useData(at(agent, "tools", name, { user }));
   return html`<${Heading} title=${name} about=${found.data && visible(found.data.description)} back=${["Tools", link(agent, "tools")]}>
       ${found.data && html`<${Standing} tool=${found.data} />`}
+      ${found.data?.user && html`<${Share} agent=${agent} tool=${found.data} />`}
     <//>
     <${Loaded} from=${found}>${(tool) => html`
       ${tool.off && html`<p class="notice bad prose">Switched off: ${visible(tool.off)}</p>`}
       <div class="card figures">
-        <${Stat} label="Author" value=${tool.author} /><${Stat} label="Calls of this version" value=${count(tool.calls)} />
+        <${Stat} label="Author" value=${tool.author}>for ${whose(tool)}<//>
+        <${Stat} label="Calls of this version" value=${count(tool.calls)} />
         <${Stat} label="Failures" value=${count(tool.failures)} />
         <${Stat} label="Mean time" value=${tool.mean_ms === null ? "–" : `${count(tool.mean_ms)} ms`} />
       </div>
@@ -77,7 +92,7 @@ function Tool({ agent, name }) {
       <div class="columns uneven">
         <section class="stack">
           <h2>Source</h2><${Code} language="python" text=${tool.source || "# A Python function of the owner's."} />
-          <h2>Tests</h2><${Tests} agent=${agent} name=${name} />
+          <h2>Tests</h2><${Tests} agent=${agent} name=${name} user=${user} />
         </section>
         <section class="stack"><h2>Try it</h2><${Try} agent=${agent} tool=${tool} /></section>
       </div>`}<//>`;
@@ -86,15 +101,15 @@ function Tool({ agent, name }) {
 function List({ agent }) {
   const [query, setQuery] = useState("");
   const [cursor, pager] = usePages(query);
-  const columns = [["Tool"], ["Standing"], ["Calls", "figure"], ["Failures", "figure wide"]];
+  const columns = [["Tool"], ["For"], ["Standing"], ["Calls", "figure"], ["Failures", "figure wide"]];
   return html`<${Heading} title="Tools" about="What the agent can call, and how far each can be trusted.">
       <input type="search" aria-label="Find a tool" placeholder="Find a tool" onInput=${(event) => setQuery(event.target.value.trim())} />
     <//>
     <${Loaded} from=${useData(at(agent, "tools", { query, cursor, limit: 25 }))}>${({ items, next }) => html`
       ${items.length
-        ? html`<${Table} columns=${columns}>${items.map((tool) => html`<tr key=${tool.author + tool.name}>
-            <td class="main"><a class="mono" href=${link(agent, "tools", tool.name)}>${tool.name}</a><div class="muted clip">${tool.description}</div></td>
-            <td><${Standing} tool=${tool} /></td>
+        ? html`<${Table} columns=${columns}>${items.map((tool) => html`<tr key=${tool.author + address(agent, tool)}>
+            <td class="main"><a class="mono" href=${address(agent, tool)}>${tool.name}</a><div class="muted clip">${tool.description}</div></td>
+            <td>${whose(tool)}</td><td><${Standing} tool=${tool} /></td>
             <td class="figure">${count(tool.calls)}</td><td class="figure wide">${count(tool.failures)}</td>
           </tr>`)}<//>`
         : html`<${Empty} title=${query ? "No tool has that in its name" : "No tools yet"}>
@@ -103,6 +118,6 @@ function List({ agent }) {
       ${pager(next)}`}<//>`;
 }
 
-export default function Tools({ agent, rest: [name] }) {
-  return name ? html`<${Tool} key=${name} agent=${agent} name=${name} />` : html`<${List} agent=${agent} />`;
+export default function Tools({ agent, rest: [name, user = "default"] }) {
+  return name ? html`<${Tool} key=${`${name}/${user}`} agent=${agent} name=${name} user=${user} />` : html`<${List} agent=${agent} />`;
 }

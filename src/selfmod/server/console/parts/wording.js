@@ -8,7 +8,8 @@ export const GROUPS = {
   },
   Tools: {
     "open_mode.allow_tool_creation": "Write its own tools",
-    "open_mode.max_custom_tools": "Most tools",
+    "open_mode.max_custom_tools": "Most tools for each user",
+    "open_mode.share_tools": "Share new tools, and let any user change what is shared",
     "sandbox.seconds": "Seconds for one call",
     "sandbox.memory_mb": "Memory for one call, in MB",
     "sandbox.output_bytes": "Output of one call, in bytes",
@@ -64,6 +65,8 @@ export const GROUPS = {
     "open_mode.max_continuations": "Further turns for one objective",
     "open_mode.max_sparks": "Sparks at once",
     concurrency: "Conversations at once",
-    max_queue: "Events that may wait",
+    max_queue: "Runs that may wait",
+    event_history: "Earlier events that an event is told of: a number, or all",
+    retention_days: "Days until an ended run is removed",
   },
 };
