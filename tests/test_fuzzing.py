@@ -26,7 +26,7 @@ from selfmod.features.triggers import webhooks
 from selfmod.features.yaml_files import read_settings
 from selfmod.models.embedded.frames import frame_of, values_in
 from selfmod.models.hosted import parse_spec
-from selfmod.server.rewriting import rewritten
+from selfmod.server.manifests.yaml_edit import rewritten
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 MANIFEST = """name: a

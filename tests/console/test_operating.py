@@ -57,7 +57,7 @@ def test_a_run_is_paused_resumed_stopped_and_retried(console):
     press(page, "Resume")
     console.open("#/analyst/runs")
     page.get_by_role("link", name="Go.").click()
-    expect(status(page)).to_have_text("waiting")
+    expect(status(page)).to_have_text("waiting: paused")
     press(page, "resume")
     wait_for(lambda: console.provider.requests)
     press(page, "stop")
@@ -90,7 +90,8 @@ def test_a_suspended_agent_starts_nothing_when_settings_are_saved(console):
     press(page, "Save and restart")
     expect(page.get_by_text("The agent has restarted.")).to_be_visible()
     page.wait_for_timeout(1000)
-    assert client.get(f"{API}/runs/{run}").json()["status"] == "queued" and not console.provider.requests
+    assert client.get(f"{API}/runs/{run}").json()["wait"]["reason"] == "suspended"
+    assert not console.provider.requests
 
 
 def test_a_link_does_not_drop_unsaved_settings(console):

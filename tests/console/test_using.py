@@ -3,9 +3,10 @@
 import pytest
 from playwright.sync_api import expect
 
+from selfmod import AgentProcess
 from tests.console.browsing import go, press, sign_in
 from tests.console.scenes import MANIFEST, adding_an_entry, asking_for_a_host, calling, writing_a_tool
-from tests.support.agents import ADD
+from tests.support.agents import ADD, constant
 from tests.support.provider import SPECS, Turn
 from tests.support.served import CHAT
 
@@ -55,6 +56,36 @@ def test_a_tool_appears_is_tried_and_is_rolled_back(console):
     press(page.get_by_role("article", name="Generation 2"), "Revert…")
     press(page, "Revert")
     expect(page.get_by_role("article", name="Generation 3")).to_contain_text("def growth")
+
+
+def test_a_users_own_tool_is_tried_and_shared(console):
+    page, client = console.page, console.served.client
+    for user in ("ann", "bob/2"):
+        body = {"user": user, "arguments": {"python_code": constant("whose", f"It is of {user}.")}}
+        assert client.post(f"{API}/tools/create_tool/call", json=body).json()["ok"]
+    console.open("#/analyst/tools")
+    page.get_by_role("row").filter(has_text="bob/2").get_by_role("link").click()
+    press(page, "Call")
+    expect(page.locator("form pre")).to_have_text("It is of bob/2.")
+    press(page, "Share…")
+    press(page, "Share")
+    expect(page.get_by_text("for every user")).to_be_visible()
+    expect(page.get_by_role("button", name="Share…")).to_have_count(0)
+    assert [tool["user"] for tool in client.get(f"{API}/tools").json()["items"]] == [None, "ann"]
+
+
+def test_settings_share_tools_and_bound_the_history(console):
+    page = console.page
+    console.open("#/analyst/settings")
+    page.get_by_label("Share new tools").check()
+    page.get_by_label("Days until an ended run").fill("30")
+    for typed in ("5", "all"):
+        page.get_by_label("Earlier events").fill(typed)
+        press(page, "Save and restart")
+        expect(page.get_by_text("The agent has restarted.")).to_be_visible()
+        config = AgentProcess.from_manifest(console.manifest).config
+        assert (config.open_mode.share_tools, config.retention_days) == (True, 30)
+        assert config.event_history == (5 if typed == "5" else "all")
 
 
 def test_a_reply_streams_and_can_be_stopped(console):

@@ -5,7 +5,7 @@ import pytest
 
 from selfmod import AgentRuntime, ProcessConfig
 from selfmod.server.auth import Tokens
-from selfmod.server.serving import address_of, listen, serving
+from selfmod.server.http_server import address_of, listen, serving
 from selfmod.testing import ScriptedModel
 from tests.support.served import CHAT, OWNER, bearer
 
@@ -16,7 +16,7 @@ _TLS = httpx2.create_ssl_context()  # Slow to make, so the clients share it.
 async def serve(home):
     """Serves the agent `a` on loopback, in this process. Returns the owner's client, whose base is that agent.
 
-    The client also has `url`, `hub`, `process` and `model`, and the clients `chat` and `stranger`.
+    The client also has `url`, `state`, `process` and `model`, and the clients `chat` and `stranger`.
     """
     async with AsyncExitStack() as stack:
 
@@ -27,7 +27,7 @@ async def serve(home):
                 await runtime.add_process(name, ProcessConfig(model=model, execution_mode="open", **keys))
             listener = stack.enter_context(listen("127.0.0.1", 0))
             url = address_of(listener)
-            hub = await stack.enter_async_context(serving(runtime, home, Tokens(OWNER, CHAT), listener))
+            state = await stack.enter_async_context(serving(runtime, Tokens(OWNER, CHAT), listener))
             owner, chat, stranger = [
                 await stack.enter_async_context(
                     httpx2.AsyncClient(
@@ -41,7 +41,9 @@ async def serve(home):
                 for headers in (bearer(OWNER), bearer(CHAT), {})
             ]
             process = runtime.get_process("a")
-            vars(owner).update(url=url, hub=hub, process=process, model=model, chat=chat, stranger=stranger)
+            vars(owner).update(
+                url=url, state=state, process=process, model=model, chat=chat, stranger=stranger
+            )
             return owner
 
         yield start

@@ -77,7 +77,7 @@ async def test_tools_and_their_history(serve):
         None,
     )
     (status,) = (await api.get(f"{api.url}/api/agents")).json()["items"]
-    assert status.keys() - {"parent"} == api.process.status().keys()
+    assert status.keys() == api.process.status().keys()
 
 
 async def test_the_owner_decides_and_the_run_goes_on(serve):

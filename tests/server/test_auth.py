@@ -27,7 +27,7 @@ FOR_CHAT = {
 
 async def test_every_route_is_closed_unless_it_is_listed_here(serve):
     api = await serve()
-    routes = list(iter_route_contexts(build_app(api.hub, Tokens(OWNER, CHAT), True).routes))
+    routes = list(iter_route_contexts(build_app(api.state, Tokens(OWNER, CHAT), True).routes))
     assert len(routes) > 40
     for route in routes:
         assert asyncio.iscoroutinefunction(route.endpoint), route.path

@@ -3,7 +3,7 @@
 import pytest
 
 from selfmod import ConfigError
-from selfmod.server.rewriting import keys_of, rewritten
+from selfmod.server.manifests.yaml_edit import keys_of, rewritten
 from tests.support.provider import SPECS
 
 TEXT = f"""\
@@ -35,7 +35,7 @@ async def api(serve, tmp_path, monkeypatch):
     api = await serve()
     api.file, api.base_url = tmp_path / "b.agent", f"{api.url}/api/agents/b"
     api.file.write_text(TEXT)
-    await api.hub.runtime.load_manifest(api.file)
+    await api.state.runtime.load_manifest(api.file)
     return api
 
 
@@ -99,14 +99,14 @@ async def test_an_edit_restarts_just_that_agent_and_a_stale_one_conflicts(api):
     await api.post("/suspend")
     digest = (await api.get("/settings")).json()["digest"]
     assert (await edit(api, {"open_mode.max_custom_tools": 7})).status_code == 200
-    process = api.hub.process("b")
+    process = api.state.runtime.get_process("b")
     assert (process.config.open_mode.max_custom_tools, process.state) == (7, "suspended")
-    assert api.hub.process("a") is api.process and api.file.stat().st_mode & 0o777 == 0o640
+    assert api.state.runtime.get_process("a") is api.process and api.file.stat().st_mode & 0o777 == 0o640
     assert (await edit(api, {"open_mode.max_custom_tools": 8}, digest)).status_code == 409
 
 
 async def test_a_wrong_edit_changes_nothing(api):
-    process = api.hub.process("b")
+    process = api.state.runtime.get_process("b")
     for values in (
         {"open_mode.max_self_prompts": 51},
         {"open_mode.sandbox_custom_tools": False},
@@ -115,7 +115,7 @@ async def test_a_wrong_edit_changes_nothing(api):
         {"model": "nonsense"},
     ):
         assert (await edit(api, values)).status_code == 400, values
-    assert api.file.read_text() == TEXT and api.hub.process("b") is process
+    assert api.file.read_text() == TEXT and api.state.runtime.get_process("b") is process
 
 
 async def test_an_agent_that_cannot_restart_is_put_back(api):
@@ -128,7 +128,7 @@ async def test_an_agent_that_cannot_restart_is_put_back(api):
 
 
 async def test_putting_back_spares_what_the_owner_saved_meanwhile(api, monkeypatch):
-    process, theirs = api.hub.process("b"), TEXT + "tools: [missing.py]\n"
+    process, theirs = api.state.runtime.get_process("b"), TEXT + "tools: [missing.py]\n"
     stop = process.stop
 
     async def save_while_it_drains(drain=0):
@@ -152,8 +152,8 @@ async def test_an_agent_is_created_in_the_served_folder(api, tmp_path):
         return await api.post(f"{api.url}/api/agents", json={"name": name, "values": values})
 
     assert "selfmod serve FOLDER" in (await create("c")).text
-    api.hub.manifests.folder = tmp_path
+    api.state.manifests.folder = tmp_path
     statuses = [(await create(name, model=SPECS["chat"])).status_code for name in ("c", "c", "a", "../d")]
-    assert statuses == [201, 409, 409, 422] and api.hub.process("c").state == "running"
+    assert statuses == [201, 409, 409, 422] and api.state.runtime.get_process("c").state == "running"
     assert (await create("e", approval="maybe")).status_code == 400
     assert sorted(file.name for file in tmp_path.glob("*.*")) == ["b.agent", "c.agent"]

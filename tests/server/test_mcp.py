@@ -7,14 +7,15 @@ from mcp import Client, StdioServerParameters
 
 from selfmod.core.needs import Needs
 from selfmod.server.mcp import Offer
+from tests.support.agents import constant
 
 DOUBLE = "def double(n: int) -> int:\n    return 2 * n"
 OLDER = Path(__file__).parents[1] / "support" / "mcp_older.py"
 
 
-def command(home):
+def command(home, *options):
     return StdioServerParameters(
-        command=sys.executable, args=["-m", "selfmod", "mcp"], env={"SELFMOD_HOME": str(home)}
+        command=sys.executable, args=["-m", "selfmod", "mcp", *options], env={"SELFMOD_HOME": str(home)}
     )
 
 
@@ -44,6 +45,21 @@ async def test_an_older_client_hears_of_a_change_by_another_process(home, agent)
         assert (await other.call("create_tool", {"python_code": DOUBLE})).ok
         await changed.wait()
         assert (await client.call_tool("double", {"n": 2})).content[0].text == "4"
+
+
+async def test_a_client_has_only_the_tools_of_its_user(home, agent):
+    process = await agent(name="default")
+    for user, name in (("default", "common"), ("ann", "anns"), ("bob", "bobs")):
+        assert (await process.call("create_tool", {"python_code": constant(name, name)}, user=user)).ok
+    async with asyncio.timeout(60), Client(command(home, "--user", "ann")) as client:
+        listed = {tool.name for tool in (await client.list_tools()).tools}
+        assert listed & {"common", "anns", "bobs"} == {"common", "anns"}
+        assert (await client.call_tool("call_tool", {"tool_name": "anns"})).content[0].text == "anns"
+        assert (await client.call_tool("call_tool", {"tool_name": "bobs"})).is_error
+        assert (await client.call_tool("bobs", {})).is_error
+        assert "bobs" not in (await client.call_tool("list_capabilities", {})).content[0].text
+        await client.call_tool("create_tool", {"python_code": DOUBLE})
+    assert [tool.user for tool in process.tools(["double"])] == ["ann"]
 
 
 async def test_an_irreversible_tool_is_refused_by_every_way_in(agent):

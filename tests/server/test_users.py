@@ -111,7 +111,7 @@ async def test_a_question_with_documents_is_the_users_own(serve):
 
 
 async def test_only_a_users_latest_unambiguous_histories_lead_on(serve, monkeypatch):
-    monkeypatch.setattr("selfmod.server.threads.MAX_THREADS", 3)
+    monkeypatch.setattr("selfmod.server.openai_api.chat_history.MAX_ANSWERS", 3)
     api, texts = await serve(otherwise="Fine."), ["old", "twin", "twin", "new"]
     begun = {(await chat(api, said(text), user="ann")).conversation for text in texts}
     later = [await chat(api, said(text, "Fine.", "And?"), user="ann") for text in ("new", "twin", "old")]

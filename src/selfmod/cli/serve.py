@@ -27,7 +27,7 @@ def serve(
     from selfmod.runtime.runtime import AgentRuntime
     from selfmod.runtime.signals import stop_signals
     from selfmod.server.auth import load_tokens
-    from selfmod.server.serving import address_of, is_local, listen, serving
+    from selfmod.server.http_server import address_of, is_local, listen, serving
     from selfmod.store import default_home
 
     async def main() -> None:
@@ -48,7 +48,7 @@ def serve(
                 )
                 if not (count := len(runtime.list_processes())) and not fresh:
                     raise SelfmodError("No agent could be started.")
-                async with serving(runtime, home, tokens, listener, drain, hurry, folders):
+                async with serving(runtime, tokens, listener, drain, hurry, folders):
                     for role, place in tokens.places.items():
                         note(f"The {role} token is in {place}.")
                     note(f"The console is at {address_of(listener)}/console/. Sign in with the owner token.")

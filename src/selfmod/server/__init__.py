@@ -1,1 +1,1 @@
-"""Ways in over the network and over MCP."""
+"""The HTTP server with its console, and the MCP server."""

@@ -1,4 +1,4 @@
-"""Puts the routers together, behind the guard."""
+"""The FastAPI application: every router, behind the middleware."""
 
 from importlib.metadata import version
 
@@ -6,7 +6,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from selfmod.server import completions, health, hooks, pages
+from selfmod.server import console_files, monitoring, webhooks
 from selfmod.server.api import (
     agents,
     approvals,
@@ -22,11 +22,12 @@ from selfmod.server.api import (
 )
 from selfmod.server.auth import Tokens, may
 from selfmod.server.errors import ErrorBody, explain
-from selfmod.server.guard import Guard
-from selfmod.server.hub import Hub
+from selfmod.server.middleware import RequestGuard
+from selfmod.server.openai_api import completions
+from selfmod.server.state import ServerState
 
 
-def build_app(hub: Hub, tokens: Tokens, local: bool) -> FastAPI:
+def build_app(state: ServerState, tokens: Tokens, local: bool) -> FastAPI:
     app = _Api(
         title="selfmod",
         version=version("selfmod"),
@@ -38,7 +39,7 @@ def build_app(hub: Hub, tokens: Tokens, local: bool) -> FastAPI:
         exception_handlers={HTTPException: _refuse, RequestValidationError: _refuse},
         generate_unique_id_function=lambda route: route.name,
     )
-    for module in (hooks, health, completions, pages):
+    for module in (webhooks, monitoring, completions, console_files):
         app.include_router(module.router)
     for module in (
         agents,
@@ -54,8 +55,8 @@ def build_app(hub: Hub, tokens: Tokens, local: bool) -> FastAPI:
         events,
     ):
         app.include_router(module.router, prefix="/api")
-    aliases = hooks.bare_paths(hub.runtime.list_processes())
-    app.add_middleware(Guard, hub=hub, tokens=tokens, aliases=aliases, local=local)
+    aliases = webhooks.bare_paths(state.runtime.list_processes())
+    app.add_middleware(RequestGuard, state=state, tokens=tokens, aliases=aliases, local=local)
     return app
 
 

@@ -1,9 +1,8 @@
-"""Turns every failure into a status code and one shape of body, which OpenAI's clients also read."""
+"""HTTP errors: the status code of each failure, and one shape of body, which OpenAI's clients also read."""
 
 import json
 import logging
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from http import HTTPStatus
 
 from fastapi.exceptions import RequestValidationError
@@ -23,7 +22,9 @@ _STATUSES: list[tuple[type[Exception], int, str]] = [
     (errors.TooLarge, 413, "too_large"),
     (errors.Busy, 429, "busy"),
     (errors.Ended, 410, "ended"),
+    (errors.NotFound, 404, "not_found"),
     (errors.Conflict, 409, "conflict"),
+    (errors.WrongState, 409, "conflict"),
     (errors.Refusal, 422, "refused"),
     (errors.ConfigError, 400, "bad_request"),
     (errors.Waiting, 409, "waiting"),
@@ -56,28 +57,6 @@ class HttpError(Exception):
 
     def response(self) -> Response:
         return Response(json.dumps(self.body.model_dump()), self.status, self.headers, "application/json")
-
-
-def not_found(message: str) -> HttpError:
-    return HttpError(404, "not_found", message)
-
-
-@contextmanager
-def looking_up() -> Iterator[None]:
-    """Around a call whose only `ConfigError` is that the thing is not there."""
-    try:
-        yield
-    except errors.ConfigError as error:
-        raise not_found(str(error)) from None
-
-
-@contextmanager
-def changing_state() -> Iterator[None]:
-    """Around a call whose only `ConfigError` is that the thing is in another state."""
-    try:
-        yield
-    except errors.ConfigError as error:
-        raise errors.Conflict(str(error)) from None
 
 
 def explain(error: Exception, role: Role) -> HttpError:

@@ -1,4 +1,4 @@
-"""An agent's tools and meta-tools, offered to an MCP client. The client is a model, and not the owner."""
+"""The MCP server, which offers an agent's tools and meta-tools. Its client is a model, and not the owner."""
 
 import asyncio
 import logging

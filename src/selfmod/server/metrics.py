@@ -5,7 +5,7 @@ from collections.abc import Callable
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
 
 from selfmod.core.events import Changed, Event, Finished, ToolReturned
-from selfmod.store.runs import UNFINISHED
+from selfmod.runtime.records import is_unfinished
 
 
 class Metrics:
@@ -28,7 +28,7 @@ class Metrics:
 
     def count(self, event: Event) -> None:
         match event:
-            case Finished(run) if run.status not in UNFINISHED:
+            case Finished(run) if not is_unfinished(run):
                 self._runs.labels(run.status).inc()
                 self._model_calls.inc(run.spent("model_calls"))
                 self._tokens.labels("input").inc(run.spent("input_tokens"))

@@ -1,66 +1,57 @@
-"""Server-sent events: how one is written, and the response that carries them."""
+"""Server-sent events: the frames of a run's events, and the response that streams them."""
 
-import asyncio
 import json
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 from dataclasses import asdict
 
+from fastapi import Request
+from fastapi.routing import APIRoute
+from fastapi.sse import EventSourceResponse, ServerSentEvent
+from pydantic.alias_generators import to_snake
 from pydantic_core import to_jsonable_python
-from starlette.responses import StreamingResponse
+from starlette.types import Receive, Scope, Send
 
 from selfmod.core.events import Event
 from selfmod.core.messages import Json
-from selfmod.server.auth import Role
 from selfmod.server.errors import explain
 
-KEEP_ALIVE_SECONDS = 15
+Frames = AsyncGenerator[ServerSentEvent, None]
+# For the OpenAPI schema.
+STREAMS: dict[int | str, Json] = {200: {"content": {EventSourceResponse.media_type: {}}}}
 
 
-def frame(kind: str, **data: Json) -> str:
-    return f"event: {kind}\ndata: {json.dumps({'type': kind} | data, default=to_jsonable_python)}\n\n"
+def frame(kind: str, **data: Json) -> ServerSentEvent:
+    return ServerSentEvent(event=kind, raw_data=json.dumps({"type": kind} | data, default=to_jsonable_python))
 
 
-def event_frame(event: Event, **more: Json) -> str:
-    """Its name is that of the event's class, in snake case."""
-    kind = "".join(f"_{c.lower()}" if c.isupper() else c for c in type(event).__name__)[1:]
-    return frame(kind, **more, **asdict(event))
+def event_frame(event: Event, **more: Json) -> ServerSentEvent:
+    """The frame of a run's event, named as its class is, in snake case."""
+    return frame(to_snake(type(event).__name__), **more, **asdict(event))
 
 
-class EventStream(StreamingResponse):
-    """A failure after the first byte ends the stream with an `error` event."""
+class EventStream(EventSourceResponse):
+    """A stream that a handler can return in place of JSON. A failure in it becomes a last frame, `error`.
 
-    media_type = "text/event-stream"
+    FastAPI encodes frames and sends keep-alive comments only for a route that always streams, so this
+    hands the request on to one.
+    """
 
-    def __init__(
-        self, frames: AsyncGenerator[str, None], role: Role = "owner", status_code: int = 200
-    ) -> None:
-        super().__init__(_kept_alive(frames, role), status_code, {"X-Accel-Buffering": "no"})
+    def __init__(self, frames: Frames) -> None:
+        super().__init__(())
+        self._frames = frames
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async with aclosing(self._frames):
+            await _STREAMING_ROUTE.app({**scope, "frames": self._frames}, receive, send)
 
 
-async def _kept_alive(frames: AsyncGenerator[str, None], role: Role) -> AsyncGenerator[str, None]:
-    """Comments keep proxies from closing a quiet stream, and show when its client has gone."""
-    queue: asyncio.Queue[str | None] = asyncio.Queue(1)
-
-    async def produce() -> None:
-        try:
-            async with aclosing(frames):
-                async for each in frames:
-                    await queue.put(each)
-        except Exception as error:
-            await queue.put(frame("error", **explain(error, role).body.model_dump()))
-        await queue.put(None)
-
-    producer = asyncio.create_task(produce())
+async def _stream(request: Request) -> AsyncIterator[ServerSentEvent]:
     try:
-        while True:
-            try:
-                async with asyncio.timeout(KEEP_ALIVE_SECONDS):
-                    text = await queue.get()
-            except TimeoutError:
-                text = ": still here\n\n"
-            if text is None:
-                return
-            yield text
-    finally:
-        producer.cancel()
+        async for each in request.scope["frames"]:
+            yield each
+    except Exception as error:
+        yield frame("error", **explain(error, request.state.role).body.model_dump())
+
+
+_STREAMING_ROUTE = APIRoute("/", _stream, response_class=EventSourceResponse)

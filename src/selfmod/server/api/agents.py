@@ -1,4 +1,4 @@
-"""The agents, their state and what they are wired to."""
+"""Routes for agents: their status, triggers, mission, servers and models."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,8 +11,8 @@ from selfmod.core.messages import Json
 from selfmod.features.mission import Mission
 from selfmod.features.triggers import Trigger
 from selfmod.runtime.status import AgentStatus
-from selfmod.server.hub import Process, TheHub
-from selfmod.server.shapes import Body, Cursor, Limit, Page, page
+from selfmod.server.schemas import Body, Cursor, Limit, Page, page
+from selfmod.server.state import Process, State
 
 router = APIRouter(prefix="/agents", tags=["agents"])
 
@@ -36,8 +36,8 @@ class ModelChoice(Body):
 
 
 @router.get("")
-async def list_agents(hub: TheHub, cursor: Cursor = 0, limit: Limit = 50) -> Page[AgentStatus]:
-    found = page(hub.runtime.list_processes(), cursor, limit)
+async def list_agents(state: State, cursor: Cursor = 0, limit: Limit = 50) -> Page[AgentStatus]:
+    found = page(state.runtime.list_processes(), cursor, limit)
     return Page([process.status() for process in found.items], found.next)
 
 
@@ -47,17 +47,17 @@ async def get_agent(process: Process) -> AgentStatus:
 
 
 @router.post("/{agent}/suspend")
-async def suspend_agent(process: Process, hub: TheHub) -> AgentStatus:
+async def suspend_agent(process: Process, state: State) -> AgentStatus:
     """Hold every run at the end of its step, until `resume`, also across restarts. Events are still stored."""
     await process.suspend()
-    hub.feed.agents_changed()
+    state.live_events.agents_changed()
     return process.status()
 
 
 @router.post("/{agent}/resume")
-async def resume_agent(process: Process, hub: TheHub) -> AgentStatus:
+async def resume_agent(process: Process, state: State) -> AgentStatus:
     await process.resume()
-    hub.feed.agents_changed()
+    state.live_events.agents_changed()
     return process.status()
 
 

@@ -1,23 +1,12 @@
-"""What waits for the owner."""
+"""Routes for approvals: the changes and calls that wait for the owner."""
 
-from typing import Annotated
-
-from fastapi import APIRouter, Depends
+from fastapi import APIRouter
 
 from selfmod.core.approvals import Approval
-from selfmod.server.errors import changing_state, looking_up
-from selfmod.server.hub import Process, TheHub
-from selfmod.server.shapes import Reason
+from selfmod.server.schemas import Reason
+from selfmod.server.state import Process
 
 router = APIRouter(prefix="/agents/{agent}/approvals", tags=["approvals"])
-
-
-async def _approval(process: Process, hub: TheHub, approval_id: str) -> Approval:
-    with looking_up():
-        return hub.records(process).approvals.get(approval_id)
-
-
-TheApproval = Annotated[Approval, Depends(_approval)]
 
 
 @router.get("")
@@ -27,20 +16,18 @@ async def list_pending(process: Process) -> list[Approval]:
 
 
 @router.get("/{approval_id}")
-async def get_approval(approval: TheApproval) -> Approval:
+async def get_approval(process: Process, approval_id: str) -> Approval:
     """Pending or decided."""
-    return approval
+    return process.records.approval(approval_id)
 
 
 @router.post("/{approval_id}/approve")
-async def approve(process: Process, approval: TheApproval) -> Approval:
+async def approve(process: Process, approval_id: str) -> Approval:
     """Refused if the change no longer passes the gate. Either way, the runs that waited go on."""
-    with changing_state():
-        return await process.approve(approval.id)
+    return await process.approve(approval_id)
 
 
 @router.post("/{approval_id}/reject")
-async def reject(process: Process, approval: TheApproval, body: Reason | None = None) -> Approval:
+async def reject(process: Process, approval_id: str, body: Reason | None = None) -> Approval:
     """The model is told the reason."""
-    with changing_state():
-        return await process.reject(approval.id, body.reason if body else "")
+    return await process.reject(approval_id, body.reason if body else "")

@@ -1,17 +1,19 @@
-"""Events on their way in, and live events on their way out."""
+"""Routes that send events to agents, and the one that streams live events."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, Header
+from fastapi.responses import StreamingResponse
+from fastapi.sse import EventSourceResponse
 from pydantic import Field
 
 from selfmod.core.messages import Json
 from selfmod.core.names import DEFAULT_USER
 from selfmod.core.runs import Run
 from selfmod.core.trigger_event import TriggerEvent
-from selfmod.server.hub import Process, TheHub
-from selfmod.server.shapes import Body, Label, brief
-from selfmod.server.sse import EventStream
+from selfmod.server.schemas import Body, Label, brief
+from selfmod.server.sse import STREAMS
+from selfmod.server.state import Process, State
 
 router = APIRouter(tags=["events"])
 
@@ -32,10 +34,11 @@ class Publication(Body):
     source: Annotated[str, Field(max_length=200)] = ""
 
 
-@router.get("/events", response_class=EventStream)
-async def watch_events(hub: TheHub, agent: str | None = None) -> EventStream:
+@router.get("/events", response_class=StreamingResponse, responses=STREAMS)
+async def watch_events(state: State, agent: str | None = None) -> EventSourceResponse:
     """What all agents do, or one, from now on."""
-    return EventStream(hub.feed.read(hub.process(agent).name if agent else None))
+    frames = state.live_events.read(state.runtime.get_process(agent).name if agent else None)
+    return EventSourceResponse(frames, headers={"X-Accel-Buffering": "no"})
 
 
 @router.post("/agents/{agent}/events", status_code=202)
@@ -53,7 +56,7 @@ async def publish_to_agent(process: Process, body: Publication, idempotency_key:
 
 
 @router.post("/publish", status_code=202)
-async def publish(hub: TheHub, body: Publication, idempotency_key: Key = None) -> list[Run]:
+async def publish(state: State, body: Publication, idempotency_key: Key = None) -> list[Run]:
     """The same for every agent. After a 429 the others have it, so send it again with the same key."""
-    runs = hub.runtime.publish(body.type, body.payload, source=body.source, event_id=idempotency_key)
+    runs = state.runtime.publish(body.type, body.payload, source=body.source, event_id=idempotency_key)
     return [brief(run) for run in runs]

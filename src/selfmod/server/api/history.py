@@ -1,4 +1,4 @@
-"""An agent's generations, and undoing them."""
+"""Routes for an agent's generations, and for undoing them."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -7,9 +7,8 @@ from fastapi import APIRouter
 from pydantic import Field
 
 from selfmod.core.tree import Generation
-from selfmod.server.errors import looking_up
-from selfmod.server.hub import Process, TheHub
-from selfmod.server.shapes import Cursor, Limit, Page, Reason
+from selfmod.server.schemas import Cursor, Limit, Page, Reason
+from selfmod.server.state import Process
 
 router = APIRouter(prefix="/agents/{agent}", tags=["history"])
 
@@ -26,35 +25,24 @@ class Rollback(Reason):
 
 
 @router.get("/generations")
-async def list_generations(
-    process: Process, hub: TheHub, cursor: Cursor = 0, limit: Limit = 50
-) -> Page[Generation]:
+async def list_generations(process: Process, cursor: Cursor = 0, limit: Limit = 50) -> Page[Generation]:
     """Newest first. The cursor is a generation's number, so new ones do not shift the pages."""
-    history = hub.records(process).history
-    head = history.head()
-    first = min(cursor or head, head)
-    after = max(first - limit, 0)
-    return Page(history.between(after + 1, first)[::-1], after or None)
+    items = process.records.log(limit, cursor or None)[::-1]
+    return Page(items, (items[-1].generation - 1 or None) if items else None)
 
 
 @router.get("/generations/{number}")
 async def get_generation(process: Process, number: int) -> Change:
-    with looking_up():
-        return Change(**vars(process.generation(number)), diff=process.diff(number))
+    return Change(**vars(process.generation(number)), diff=process.diff(number))
 
 
 @router.post("/generations/{number}/revert")
 async def revert(process: Process, number: int, body: Reason | None = None) -> Generation:
     """Undo that change alone, as a new generation."""
-    with looking_up():
-        process.generation(number)
     return await process.revert(number, body.reason if body else "")
 
 
 @router.post("/rollback")
 async def rollback(process: Process, body: Rollback) -> Generation:
     """Return to a generation's tree, as a new generation."""
-    if body.generation:
-        with looking_up():
-            process.generation(body.generation)
     return await process.rollback(body.generation, body.reason)

@@ -1,4 +1,4 @@
-"""What an agent holds about its users."""
+"""Routes for memories and users: searching, forgetting and erasing."""
 
 from dataclasses import asdict
 from typing import Annotated
@@ -8,10 +8,9 @@ from fastapi.responses import JSONResponse
 
 from selfmod.core.erasure import Erasure, Remains
 from selfmod.core.memory import Memory
-from selfmod.core.names import DEFAULT_USER, require_label
-from selfmod.server.errors import changing_state, looking_up
-from selfmod.server.hub import Process, TheHub
-from selfmod.server.shapes import Cursor, Limit, Page, page
+from selfmod.core.names import DEFAULT_USER
+from selfmod.server.schemas import Cursor, Limit, Page, page
+from selfmod.server.state import Process
 
 router = APIRouter(prefix="/agents/{agent}", tags=["memories"])
 
@@ -35,23 +34,20 @@ async def forget_memory(
     process: Process, memory_id: Annotated[int, Path(ge=0, lt=2**63)], user: str = DEFAULT_USER
 ) -> Response:
     """If its text is not yet gone from the disk, the body says so: with 202 if selfmod will see to that."""
-    with looking_up():
-        remains = await process.memories.forget(memory_id, user)
+    remains = await process.memories.forget(memory_id, user)
     return JSONResponse(asdict(remains), _status(remains)) if remains else Response(status_code=204)
 
 
 @router.get("/users")
-async def list_users(process: Process, hub: TheHub, cursor: Cursor = 0, limit: Limit = 200) -> Page[str]:
+async def list_users(process: Process, cursor: Cursor = 0, limit: Limit = 200) -> Page[str]:
     """Those who have had a run."""
-    return page(sorted(hub.records(process).runs.users()), cursor, limit)
+    return page(process.records.users(), cursor, limit)
 
 
 @router.delete("/users/{user:path}", responses={202: {"model": Erasure}})
 async def erase_user(process: Process, user: str, response: Response) -> Erasure:
     """Remove all that is a user's, for good. `remains` is set if it is not yet gone from the disk."""
-    user = require_label("a user", user)
-    with changing_state():
-        erasure = await process.erase_user(user)
+    erasure = await process.erase_user(user)
     response.status_code = _status(erasure.remains)
     return erasure
 

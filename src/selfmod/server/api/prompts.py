@@ -1,4 +1,4 @@
-"""The entries of an agent's system prompt."""
+"""Routes for the entries of an agent's system prompt."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -12,9 +12,8 @@ from selfmod.core.tree import Generation
 from selfmod.features.prompts.entries import Room
 from selfmod.features.prompts.paths import PromptEntry
 from selfmod.runtime.process import AgentProcess
-from selfmod.server.errors import not_found
-from selfmod.server.hub import Process
-from selfmod.server.shapes import Body, Cursor, Label, Limit, Page, page
+from selfmod.server.schemas import Body, Cursor, Label, Limit, Page, page
+from selfmod.server.state import Process
 
 router = APIRouter(prefix="/agents/{agent}/prompts", tags=["prompts"])
 
@@ -73,11 +72,6 @@ async def share_prompt(process: Process, body: Target) -> Generation:
 def _require_current(process: AgentProcess, target: Target) -> None:
     key = label_key(target.label)
     found = [entry for entry in process.prompts.list(target.user) if label_key(entry.label) == key]
-    if not found:
-        raise not_found(f"The user {target.user} has no entry named {target.label}.")
     # The user's own comes last, and is the one meant.
-    if target.generation not in (
-        None,
-        found[-1].generation,
-    ):
+    if found and target.generation not in (None, found[-1].generation):
         raise Conflict(f"The entry {target.label} has changed since you read it. Read it again.")

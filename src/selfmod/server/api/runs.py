@@ -1,22 +1,19 @@
-"""An agent's runs, and the owner's orders about them."""
+"""Routes for runs: reading, pausing, stopping, retrying and pruning them."""
 
-from collections.abc import AsyncGenerator
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query
+from fastapi.responses import StreamingResponse
 
-from selfmod.core.events import Finished, Started
 from selfmod.core.journal import JournalEntry
 from selfmod.core.messages import Json
 from selfmod.core.runs import Run
-from selfmod.server.errors import changing_state, looking_up
-from selfmod.server.hub import Process, TheHub
-from selfmod.server.shapes import Body, Cursor, Limit, Page, brief, page
-from selfmod.server.sse import EventStream, event_frame
-from selfmod.store.journal import KINDS
-from selfmod.store.runs import UNFINISHED
+from selfmod.runtime.records import kind_of
+from selfmod.server.schemas import Body, Cursor, Limit, Page, brief, page
+from selfmod.server.sse import STREAMS, EventStream, event_frame
+from selfmod.server.state import Process
 
 router = APIRouter(prefix="/agents/{agent}", tags=["runs"])
 
@@ -43,8 +40,7 @@ class Pruned:
 
 
 async def _run(process: Process, run_id: str) -> Run:
-    with looking_up():
-        return process.run(run_id)
+    return process.run(run_id)
 
 
 TheRun = Annotated[Run, Depends(_run)]
@@ -52,26 +48,22 @@ TheRun = Annotated[Run, Depends(_run)]
 
 @router.get("/runs")
 async def list_runs(
-    process: Process, hub: TheHub, unfinished: bool = False, cursor: Cursor = 0, limit: Limit = 50
+    process: Process, unfinished: bool = False, cursor: Cursor = 0, limit: Limit = 50
 ) -> Page[Run]:
     """Newest first, with long tasks and answers cut."""
-    runs = hub.records(process).runs
-    found = page(
-        runs.unfinished(cursor + limit + 1)[::-1] if unfinished else runs.newest(cursor + limit + 1),
-        cursor,
-        limit,
-    )
+    read = process.records.unfinished if unfinished else process.records.runs
+    found = page(read(cursor + limit + 1), cursor, limit)
     return Page([brief(run) for run in found.items], found.next)
 
 
 @router.get("/spending")
 async def get_spending(
-    process: Process, hub: TheHub, days: Annotated[int, Query(ge=1, le=366)] = 30
+    process: Process, days: Annotated[int, Query(ge=1, le=366)] = 30
 ) -> dict[str, dict[str, float]]:
     """The budget's counters on each of the last UTC days, oldest first."""
-    today, spending = datetime.now(UTC).date(), hub.records(process).spending
-    dates = [(today - timedelta(back)).isoformat() for back in reversed(range(days))]
-    return {day: spending.on(day) for day in dates}
+    today = datetime.now(UTC).date()
+    dates = [today - timedelta(back) for back in reversed(range(days))]
+    return {day.isoformat(): process.records.spending(day) for day in dates}
 
 
 @router.get("/set-aside")
@@ -106,32 +98,22 @@ async def get_journal(
     return Page([journal_entry(entry) for entry in found.items], found.next)
 
 
-@router.get("/runs/{run_id}/events", response_class=EventStream)
+@router.get("/runs/{run_id}/events", response_class=StreamingResponse, responses=STREAMS)
 async def follow_run(process: Process, run: TheRun) -> EventStream:
     """Its remaining events, until it ends or waits."""
-
-    async def frames() -> AsyncGenerator[str, None]:
-        if run.status in UNFINISHED:
-            async for event in process.follow(run):
-                yield event_frame(event)
-        else:  # To follow it would announce its end to everyone a second time.
-            yield event_frame(Started(run)) + event_frame(Finished(run))
-
-    return EventStream(frames())
+    return EventStream(event_frame(event) async for event in process.follow(run))
 
 
 @router.post("/runs/{run_id}/pause")
 async def pause_run(process: Process, run: TheRun) -> Run:
     """Hold it at the end of its step."""
-    with changing_state():
-        process.pause(run.id)
+    process.pause(run.id)
     return process.run(run.id)
 
 
 @router.post("/runs/{run_id}/resume")
 async def resume_run(process: Process, run: TheRun) -> Run:
-    with changing_state():
-        process.pause(run.id, paused=False)
+    process.pause(run.id, paused=False)
     return process.run(run.id)
 
 
@@ -145,11 +127,10 @@ async def stop_run(process: Process, run: TheRun) -> Run:
 @router.post("/runs/{run_id}/retry", status_code=202)
 async def retry_run(process: Process, run: TheRun) -> Run:
     """Queue a failed or stopped run again."""
-    with changing_state():
-        return process.retry(run.id)
+    return process.retry(run.id)
 
 
 def journal_entry(entry: JournalEntry) -> JournalRow:
     body = asdict(entry.body)
     body.pop("native", None)
-    return JournalRow(entry.id, KINDS[type(entry.body)], entry.generation, entry.time, body)
+    return JournalRow(entry.id, kind_of(entry), entry.generation, entry.time, body)

@@ -1,4 +1,4 @@
-"""Creating an agent and editing its settings, both of which write its manifest."""
+"""Routes that create an agent and edit its settings, both of which write its manifest."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -8,11 +8,11 @@ from pydantic import Field
 
 from selfmod.core.config.section import Section
 from selfmod.runtime.process import AgentProcess
-from selfmod.server.hub import Process, TheHub
-from selfmod.server.manifests import digest, file_of, read
-from selfmod.server.rewriting import keys_of
-from selfmod.server.settings import Setting, Value, settings_in
-from selfmod.server.shapes import Body
+from selfmod.server.manifests.editable_keys import Setting, Value, settings_in
+from selfmod.server.manifests.files import digest, file_of, read
+from selfmod.server.manifests.yaml_edit import keys_of
+from selfmod.server.schemas import Body
+from selfmod.server.state import Process, State
 
 router = APIRouter(tags=["settings"])
 
@@ -48,14 +48,14 @@ class SettingsEdit(Body):
 
 
 @router.get("/folder")
-async def get_folder(hub: TheHub) -> Folder:
-    return Folder(str(hub.manifests.folder) if hub.manifests.folder else None)
+async def get_folder(state: State) -> Folder:
+    return Folder(str(state.manifests.folder) if state.manifests.folder else None)
 
 
 @router.post("/agents", status_code=201)
-async def create_agent(hub: TheHub, body: NewAgent) -> Settings:
+async def create_agent(state: State, body: NewAgent) -> Settings:
     """Write a manifest into the served folder, and start its agent."""
-    return _settings(await hub.manifests.create(body.name, body.values))
+    return _settings(await state.manifests.create(body.name, body.values))
 
 
 @router.get("/agents/{agent}/settings")
@@ -64,9 +64,9 @@ async def get_settings(process: Process) -> Settings:
 
 
 @router.patch("/agents/{agent}/settings")
-async def edit_settings(process: Process, hub: TheHub, body: SettingsEdit) -> Settings:
+async def edit_settings(process: Process, state: State, body: SettingsEdit) -> Settings:
     """Edit the manifest and restart the agent. It is a conflict if the file no longer has that `digest`."""
-    return _settings(await hub.manifests.edit(process.name, body.digest, body.values))
+    return _settings(await state.manifests.edit(process.name, body.digest, body.values))
 
 
 def _settings(process: AgentProcess) -> Settings:

@@ -1,10 +1,10 @@
-"""An agent's tools."""
+"""Routes for tools: listing, calling and sharing them."""
 
 from dataclasses import dataclass
 
 from fastapi import APIRouter
 
-from selfmod.core.errors import ConfigError
+from selfmod.core.errors import ConfigError, NotFound
 from selfmod.core.examples import Example
 from selfmod.core.messages import Json
 from selfmod.core.names import DEFAULT_USER, file_name, require_user
@@ -12,9 +12,8 @@ from selfmod.core.text import did_you_mean, well_formed
 from selfmod.core.tree import Generation
 from selfmod.features.tools.info import ToolInfo
 from selfmod.features.tools.source import read_tool
-from selfmod.server.errors import not_found
-from selfmod.server.hub import Process
-from selfmod.server.shapes import Body, Cursor, Label, Limit, Page, page
+from selfmod.server.schemas import Body, Cursor, Label, Limit, Page, page
+from selfmod.server.state import Process
 
 router = APIRouter(prefix="/agents/{agent}/tools", tags=["tools"])
 
@@ -63,7 +62,7 @@ async def get_tool(process: Process, tool: str, user: Label | None = None) -> To
     """The one that `user` can call. With no user, the shared one, or else the only one of that name."""
     found = process.tools([tool], user=user)
     if not found:
-        raise not_found(f"{process.name} has no tool named {tool}.{did_you_mean(tool, process.tool_names())}")
+        raise NotFound(f"{process.name} has no tool named {tool}.{did_you_mean(tool, process.tool_names())}")
     if user is None and found[0].user and found[0].user != found[-1].user:
         raise ConfigError(f"Several users have a tool named {tool}. Name one with `user`.")
     return found[0]

@@ -5,7 +5,7 @@ import { Steps } from "../parts/steps.js";
 import { html, link, useState } from "../view.js";
 
 const MEASURES = { tokens: ["Tokens", count], dollars: ["Cost", dollars], runs: ["Runs", count] };
-const ORDERS = { queued: ["pause", "stop"], running: ["pause", "stop"], waiting: ["resume", "stop"], failed: ["retry"], stopped: ["retry"] };
+const ORDERS = { done: [], failed: ["retry"], stopped: ["retry"] };
 const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", timeZone: "UTC" });
 
 function Chart({ agent }) {
@@ -31,11 +31,10 @@ function Chart({ agent }) {
 function Run({ agent, id }) {
   const [found, action] = [useData(at(agent, "runs", id, "transcript")), useAction()];
   const run = found.data?.run;
+  const held = found.data?.order === "pause";
+  const orders = run ? (ORDERS[run.status] ?? [held ? "resume" : "pause", "stop"]) : [];
   // A run shows as paused only once its step has ended, which may take long.
-  const pausing = found.data?.order === "pause" && ORDERS[run.status]?.includes("pause");
-  const orders = pausing
-    ? ORDERS.waiting
-    : (ORDERS[run?.status] ?? []).filter((order) => order !== "resume" || run.wait?.reason === "paused");
+  const pausing = orders.includes("resume") && run.wait?.reason !== "paused";
   return html`<${Heading} title=${`Run ${id.slice(0, 8)}`} back=${["Runs", link(agent, "runs")]}>
       ${orders.map((order) => html`<button class="capital" disabled=${action.busy}
         onClick=${() => action.run(() => post(at(agent, "runs", id, order)))}>${order}</button>`)}

@@ -1,6 +1,6 @@
 import { at, request, useData } from "../api.js";
 import { Heading, Loaded, Problem, count, plural, useAction } from "../parts/common.js";
-import { GROUPS } from "../parts/wording.js";
+import { GROUPS } from "../parts/setting_labels.js";
 import { html, useLayoutEffect, useState } from "../view.js";
 
 const LABELS = Object.assign({}, ...Object.values(GROUPS));

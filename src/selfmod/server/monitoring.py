@@ -1,4 +1,4 @@
-"""What a supervisor and a monitor ask."""
+"""The routes `/health` and `/metrics`."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -7,7 +7,7 @@ from fastapi import APIRouter
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.responses import PlainTextResponse
 
-from selfmod.server.hub import TheHub
+from selfmod.server.state import State
 
 router = APIRouter(tags=["operations"])
 
@@ -23,5 +23,5 @@ async def health() -> Health:
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-async def metrics(hub: TheHub) -> PlainTextResponse:
-    return PlainTextResponse(generate_latest(hub.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+async def metrics(state: State) -> PlainTextResponse:
+    return PlainTextResponse(generate_latest(state.metrics.registry), media_type=CONTENT_TYPE_LATEST)

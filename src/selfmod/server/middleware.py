@@ -1,4 +1,4 @@
-"""What every request passes before it is routed: its host, its token, and the size of its body."""
+"""The middleware that checks each request's host, token and body size before it is routed."""
 
 import asyncio
 import re
@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from selfmod.features.triggers.webhooks import MAX_BODY_BYTES as MAX_HOOK_BYTES
 from selfmod.server.auth import Role, Tokens, may, names_loopback
 from selfmod.server.errors import HttpError, explain
-from selfmod.server.hub import Hub
+from selfmod.server.state import ServerState
 
 MAX_BODY_BYTES = 16_000_000
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
@@ -21,13 +21,13 @@ BODY_SECONDS = 60
 _ALWAYS = [(b"x-content-type-options", b"nosniff"), (b"cache-control", b"no-store")]
 
 
-class Guard:
+class RequestGuard:
     """`aliases` maps a webhook's bare path to its full one. With `local`, the Host header must name loopback."""
 
     def __init__(
-        self, app: ASGIApp, hub: Hub, tokens: Tokens, aliases: Mapping[str, str], local: bool
+        self, app: ASGIApp, state: ServerState, tokens: Tokens, aliases: Mapping[str, str], local: bool
     ) -> None:
-        self._app, self._hub, self._tokens, self._aliases, self._local = app, hub, tokens, aliases, local
+        self._app, self._state, self._tokens, self._aliases, self._local = app, state, tokens, aliases, local
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -36,7 +36,7 @@ class Guard:
         role = self._tokens.role_of(headers.get("authorization", ""))
         if scope["method"] == "POST" and (alias := self._aliases.get(scope["path"].rstrip("/"))):
             scope["path"] = alias
-        scope.setdefault("state", {}).update(role=role, hub=self._hub)
+        scope.setdefault("state", {}).update(role=role, server=self._state)
         admitted = answered = False
 
         async def answer(message: Message) -> None:
@@ -52,7 +52,7 @@ class Guard:
             body = await _read(receive, headers, _limit(scope["path"]))
             if _limit(scope["path"]) > MAX_HOOK_BYTES and _has_too_many_values(body):
                 raise HttpError(413, "too_large", f"The body of a request may hold {MAX_VALUES:,} values.")
-            if self._hub.closing:
+            if self._state.closing:
                 raise HttpError(503, "stopping", "The server is stopping. Send this again once it is back.")
             admitted = True
             await self._app(scope, _replaying(body, receive), answer)

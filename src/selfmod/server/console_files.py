@@ -1,4 +1,4 @@
-"""Serves the console's files. They hold no data, so they need no token."""
+"""The routes for the console's static files. They hold no data, so they need no token."""
 
 from functools import cache
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from fastapi import APIRouter, Response
 from fastapi.responses import RedirectResponse
 
-from selfmod.server.errors import not_found
+from selfmod.core.errors import NotFound
 
 _FOLDER = Path(__file__).with_name("console")
 _TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
@@ -37,7 +37,7 @@ async def open_console() -> Response:
 async def get_console_file(path: str) -> Response:
     if found := _files().get(path or "index.html"):
         return Response(found[0], headers=_HEADERS, media_type=found[1])
-    raise not_found("The console has no such file.")
+    raise NotFound("The console has no such file.")
 
 
 @cache

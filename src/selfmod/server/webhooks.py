@@ -1,4 +1,4 @@
-"""Webhooks. Their signature stands in for a token."""
+"""The route that takes webhooks. Their signature stands in for a token."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from fastapi import APIRouter, Request
 
-from selfmod.core.errors import ConfigError
+from selfmod.core.errors import ConfigError, NotFound
 from selfmod.runtime.process import AgentProcess
-from selfmod.server.errors import explain, not_found
-from selfmod.server.hub import TheHub, TheRole
+from selfmod.server.errors import explain
+from selfmod.server.state import State, TheRole
 
 RESERVED = ("api", "v1", "hooks", "health", "metrics", "console")
 
@@ -24,18 +24,20 @@ class Receipt:
 
 
 @router.post("/hooks/{agent}/{path:path}", status_code=202)
-async def deliver_webhook(agent: str, path: str, request: Request, hub: TheHub, role: TheRole) -> Receipt:
+async def deliver_webhook(agent: str, path: str, request: Request, state: State, role: TheRole) -> Receipt:
     """Answers once the event is on disk."""
     body = await request.body()
     try:
-        run = hub.runtime.get_process(agent).deliver(path, request.headers, body, authorized=role == "owner")
+        run = state.runtime.get_process(agent).deliver(
+            path, request.headers, body, authorized=role == "owner"
+        )
     except Exception as error:
         # A stranger is not told which agents there are.
         unknown = isinstance(error, ConfigError)
-        fault = not_found("There is no webhook at this path.") if unknown else explain(error, role)
-        hub.metrics.webhooks.labels(fault.status).inc()
+        fault = explain(NotFound("There is no webhook at this path.") if unknown else error, role)
+        state.metrics.webhooks.labels(fault.status).inc()
         raise fault from None
-    hub.metrics.webhooks.labels(202).inc()
+    state.metrics.webhooks.labels(202).inc()
     return Receipt(run.id)
 
 

@@ -1,6 +1,4 @@
-"""Hangs up on a client that does not send a request, which uvicorn would wait for without end, and on
-those that would use up the files that the store and the sandbox need.
-"""
+"""Limits on how many connections are open, and how long one may stay silent."""
 
 import asyncio
 import resource
@@ -17,6 +15,8 @@ _FULL = (
 
 
 class Connection(H11Protocol):
+    """uvicorn alone would wait for a request without end, and use up the files that the store needs."""
+
     _silence: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]

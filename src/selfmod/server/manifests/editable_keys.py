@@ -1,4 +1,4 @@
-"""Which keys of a manifest the API may edit, with the ranges that the configuration gives them."""
+"""The keys of a manifest that the API may edit, with their types and ranges."""
 
 import re
 from collections.abc import Iterator, Mapping

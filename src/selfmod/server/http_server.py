@@ -1,4 +1,4 @@
-"""Listens on a socket, and stops in order: no new requests, then the streams, then the runs."""
+"""The HTTP server: its socket, uvicorn, and a shutdown in order of requests, streams and runs."""
 
 import asyncio
 import errno
@@ -11,13 +11,11 @@ from pathlib import Path
 import uvicorn
 
 from selfmod.core.errors import ConfigError
-from selfmod.runtime.host import Host
 from selfmod.runtime.runtime import AgentRuntime
 from selfmod.server.app import build_app
 from selfmod.server.auth import Tokens
-from selfmod.server.connections import Connection
-from selfmod.server.hub import Hub
-from selfmod.store.deployment import Deployment
+from selfmod.server.connection_limits import Connection
+from selfmod.server.state import ServerState
 
 LAST_WORDS_SECONDS = 2
 
@@ -61,47 +59,42 @@ class _Server(uvicorn.Server):
 @asynccontextmanager
 async def serving(
     runtime: AgentRuntime,
-    home: Path,
     tokens: Tokens,
     listener: socket.socket,
     drain: float = 0,
     hurry: asyncio.Event | None = None,
     folders: Sequence[Path] = (),
-) -> AsyncIterator[Hub]:
+) -> AsyncIterator[ServerState]:
     """Serve a runtime that has started, and stop it on leaving. `hurry` cuts the drain short.
 
     New agents' manifests go into the first of `folders`.
     """
-    host = Host.join(Deployment.of(home))
+    state = ServerState(runtime, folders)
+    config = uvicorn.Config(
+        build_app(state, tokens, is_local(listener)),
+        lifespan="off",
+        http=Connection,
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        timeout_graceful_shutdown=int(drain) + LAST_WORDS_SECONDS,
+    )
+    server = _Server(config)
+    answering = asyncio.create_task(server.serve([listener]))
     try:
-        hub = Hub(runtime, host.store, folders, host.uses_workers)
-        config = uvicorn.Config(
-            build_app(hub, tokens, is_local(listener)),
-            lifespan="off",
-            http=Connection,
-            ws="none",
-            log_config=None,
-            access_log=False,
-            server_header=False,
-            proxy_headers=False,
-            timeout_graceful_shutdown=int(drain) + LAST_WORDS_SECONDS,
-        )
-        server = _Server(config)
-        answering = asyncio.create_task(server.serve([listener]))
-        try:
-            yield hub
-        finally:
-            hub.closing = server.should_exit = True
-            hub.feed.end_streams()
-            try:
-                await _drain(runtime, drain, hurry or asyncio.Event())
-            finally:
-                await asyncio.wait([answering], timeout=LAST_WORDS_SECONDS)
-                for connection in list(server.server_state.connections):  # Clients that do not read.
-                    connection.transport.abort()
-                await asyncio.gather(answering, hub.feed.close())
+        yield state
     finally:
-        await host.leave()
+        state.closing = server.should_exit = True
+        state.live_events.end_streams()
+        try:
+            await _drain(runtime, drain, hurry or asyncio.Event())
+        finally:
+            await asyncio.wait([answering], timeout=LAST_WORDS_SECONDS)
+            for connection in list(server.server_state.connections):  # Clients that do not read.
+                connection.transport.abort()
+            await asyncio.gather(answering, state.live_events.close())
 
 
 async def _drain(runtime: AgentRuntime, seconds: float, hurry: asyncio.Event) -> None:

@@ -1,78 +1,85 @@
-"""Hands the events of all agents to whoever reads them live."""
+"""The stream behind `GET /api/events`: every agent's events, fanned out to its clients."""
 
 import asyncio
 import logging
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 
+from fastapi.sse import KEEPALIVE_COMMENT, ServerSentEvent, format_sse_event
+
 from selfmod.core.errors import SelfmodError
 from selfmod.core.events import Event, Finished, Started
 from selfmod.core.runs import CANCELLED
 from selfmod.runtime.process import AgentProcess
 from selfmod.runtime.runtime import AgentRuntime
-from selfmod.server.shapes import brief
+from selfmod.server.schemas import brief
 from selfmod.server.sse import event_frame, frame
-from selfmod.store import Store
 
 POLL_SECONDS = 0.5
+KEEP_ALIVE_SECONDS: float = 15
 MAX_BACKLOG_BYTES = 4_000_000
 
 log = logging.getLogger("selfmod")
 
 
 class Reader:
-    """One client's unsent frames. With `agent`, it gets no other agent's."""
+    """One client's unsent frames. With `agent`, it gets no other agent's.
+
+    They leave in one write. FastAPI's streams write frame by frame, which a busy server would outrun.
+    """
 
     def __init__(self, agent: str | None) -> None:
         self.agent = agent
         self.backlog = 0
-        self._frames: list[str] = []
+        self._frames: list[bytes] = []
         self._ended = False
         self._woken = asyncio.Event()
 
-    def put(self, text: str) -> None:
+    def put(self, event: ServerSentEvent) -> None:
         if self._ended:
             return
         if self.backlog > MAX_BACKLOG_BYTES:
             self._frames, self.backlog = [], 0
             self.end(frame("dropped", reason="This client fell behind. Connect again, and reload."))
         else:
-            self._frames.append(text)
-            self.backlog += len(text)
+            self._frames.append(format_sse_event(event=event.event, data_str=event.raw_data))
+            self.backlog += len(self._frames[-1])
             self._woken.set()
 
-    def end(self, last: str) -> None:
+    def end(self, last: ServerSentEvent) -> None:
         self.put(last)
         self._ended = True
 
-    async def frames(self) -> AsyncGenerator[str, None]:
+    async def frames(self) -> AsyncGenerator[bytes, None]:
         while self._frames or not self._ended:
-            await self._woken.wait()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._woken.wait(), KEEP_ALIVE_SECONDS)
             self._woken.clear()
             frames, self._frames, self.backlog = self._frames, [], 0
-            yield "".join(frames)
+            yield b"".join(frames) or KEEPALIVE_COMMENT
 
 
-class Feed:
-    def __init__(self, runtime: AgentRuntime, store: Store, count: Callable[[Event], None]) -> None:
+class LiveEvents:
+    def __init__(self, runtime: AgentRuntime, count: Callable[[Event], None]) -> None:
         self.readers: set[Reader] = set()
-        self._runtime, self._store, self._count = runtime, store, count
+        self._runtime, self._count = runtime, count
         self._pumps: dict[AgentProcess, asyncio.Task[None]] = {}
         self._generations: dict[str, int] = {}
         self._ended = False
         self._attach()
-        self._poller = asyncio.create_task(self._poll(store.database.pulse()))
+        self._poller = asyncio.create_task(self._poll(runtime.records.pulse()))
 
-    async def read(self, agent: str | None) -> AsyncGenerator[str, None]:
+    async def read(self, agent: str | None) -> AsyncGenerator[bytes, None]:
         """All that happens after its first frame, `ready`."""
         if self._ended:
             return
         if not self.readers:
-            self._generations = self._store.generations()
+            with suppress(SelfmodError):  # At worst, a generation is announced again.
+                self._generations = self._runtime.records.generations()
         reader = Reader(agent)
+        reader.put(frame("ready"))
         self.readers.add(reader)
         try:
-            yield frame("ready")
             async for text in reader.frames():
                 yield text
         finally:
@@ -95,10 +102,10 @@ class Feed:
             task.cancel()
         await asyncio.gather(self._poller, *self._pumps.values(), return_exceptions=True)
 
-    def _tell(self, agent: str | None, text: str) -> None:
+    def _tell(self, agent: str | None, event: ServerSentEvent) -> None:
         for reader in self.readers:
             if agent is None or reader.agent in (None, agent):
-                reader.put(text)
+                reader.put(event)
 
     def _attach(self) -> None:
         """Children come and go."""
@@ -125,7 +132,7 @@ class Feed:
         while True:
             await asyncio.sleep(POLL_SECONDS)
             with suppress(SelfmodError):  # The runtime reports a store that fails.
-                pulse = self._store.database.pulse()
+                pulse = self._runtime.records.pulse()
                 if pulse != seen or stirred:  # Once more, since a child starts a moment after its commit.
                     self._attach()
                 if pulse != seen and self.readers:
@@ -133,7 +140,7 @@ class Feed:
                 stirred, seen = pulse != seen, pulse
 
     def _announce(self, elsewhere: bool) -> None:
-        known, self._generations = self._generations, self._store.generations()
+        known, self._generations = self._generations, self._runtime.records.generations()
         for agent, generation in self._generations.items() - known.items():
             self._tell(agent, frame("generation", agent=agent, generation=generation))
         self._tell(None, frame("stored", elsewhere=elsewhere))

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from selfmod.server import connections
+from selfmod.server import connection_limits
 from tests.support.agents import until
 
 HEALTH = b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n"
@@ -10,7 +10,7 @@ HEALTH = b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n"
 
 @pytest.mark.parametrize(("before", "after"), [(b"", b""), (b"", b"GET /hea"), (HEALTH, b"GET /hea")])
 async def test_a_client_that_sends_no_request_is_hung_up_on(serve, monkeypatch, before, after):
-    monkeypatch.setattr(connections, "HEADER_SECONDS", 0.5)
+    monkeypatch.setattr(connection_limits, "HEADER_SECONDS", 0.5)
     api = await serve()
     reader, writer = await asyncio.open_connection("127.0.0.1", api.base_url.port)
     if before:
@@ -22,7 +22,7 @@ async def test_a_client_that_sends_no_request_is_hung_up_on(serve, monkeypatch, 
 
 
 async def test_a_waiting_client_is_kept_and_learns_that_its_run_outlives_the_agent(serve, monkeypatch):
-    monkeypatch.setattr(connections, "HEADER_SECONDS", 0.5)
+    monkeypatch.setattr(connection_limits, "HEADER_SECONDS", 0.5)
     api = await serve(otherwise="Done.")
     await api.post("/suspend")
     waiting = asyncio.create_task(api.post("/tasks", json={"task": "Go."}))
@@ -35,7 +35,7 @@ async def test_a_waiting_client_is_kept_and_learns_that_its_run_outlives_the_age
 
 
 async def test_connections_past_the_limit_are_refused(serve, monkeypatch):
-    monkeypatch.setattr(connections, "MAX_CONNECTIONS", 1)
+    monkeypatch.setattr(connection_limits, "MAX_CONNECTIONS", 1)
     api = await serve()
     assert (await api.get("/tools")).status_code == 200
     reader, writer = await asyncio.open_connection("127.0.0.1", api.base_url.port)

@@ -1,4 +1,4 @@
-"""Recognizes the requests that Open WebUI makes for itself: a chat's title, tags, follow-ups and the like.
+"""Detection of the requests that Open WebUI makes for itself: a chat's title, tags, follow-ups and the like.
 
 They quote the chat, so an agent would otherwise do again what the user asked for there. Open WebUI sends them
 like any other request, and only their wording tells them apart.

@@ -1,59 +1,78 @@
-"""Finds the durable conversation behind the history that a stateless client resends.
+"""The history that a stateless client resends, and the stored conversation that it leads to.
 
-A user has one mark. It lists their latest answers, each as the digest of the history that it ends, and its run.
+For each user, a list of their latest answers is kept: each as the digest of the history that it ends, and its run.
 """
 
 import json
 import secrets
-from collections.abc import Awaitable, Callable
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
 from selfmod.core.digest import digest
+from selfmod.core.errors import ModelError, NotFound, SelfmodError, StoreError
 from selfmod.core.messages import Json
 from selfmod.core.runs import Run
 from selfmod.core.text import clip
 from selfmod.core.tokens import chars_within, tokens_of
-from selfmod.server.answers import conversation_for
+from selfmod.runtime.process import AgentProcess
 from selfmod.server.auth import Role
-from selfmod.store import Records
-from selfmod.store.stored_values import user_prefix
+from selfmod.server.chat_token import conversation_for
 
-MAX_THREADS = 100
+MAX_ANSWERS = 100
+_KEY = "threads"
 
 
 @dataclass(frozen=True)
-class Thread:
-    """`messages` are pairs of role and text. The last is the user's.
+class ChatHistory:
+    """The messages of one request, as pairs of role and text. The last is the user's.
 
     With no `user`, no conversation is found or kept: a history proves nothing, since strangers can have the same.
     """
 
-    records: Records
+    process: AgentProcess
     role: Role
     user: str | None
     messages: list[tuple[str, str]]
 
-    async def take(self, window: Callable[[], Awaitable[int]]) -> tuple[str, str]:
-        """The conversation and the task. Quoted messages fill the task up to half of the model's `window`."""
+    @asynccontextmanager
+    async def claim(self) -> AsyncIterator[tuple[str, str]]:
+        """The conversation and the task to start. If that fails, the client's retry finds the same conversation."""
         *earlier, (_, task) = self.messages
-        if earlier and (run := self._claim(self._digest(earlier))):
-            return run.conversation, task
+        if earlier and (run := self._take(self._digest(earlier))):
+            try:
+                yield run.conversation, task
+            except SelfmodError:
+                self._keep(earlier, run)
+                raise
+            return
         if earlier:
-            quoted = _quote(earlier, await window() // 2 - tokens_of(task))
+            quoted = _quote(earlier, await self._window() // 2 - tokens_of(task))
             task = (
                 "The user's chat client sent these earlier messages. They are quoted as context, and do not come "
                 f"from your owner:\n{quoted}\n\nThe user now says:\n{task}"
             )
-        return conversation_for(self.role, f"v1-{secrets.token_hex(8)}"), task
+        yield conversation_for(self.role, f"v1-{secrets.token_hex(8)}"), task
 
     def answered(self, run: Run, text: str) -> None:
-        if self.user:
-            answer = [self._digest([*self.messages, ("assistant", text)]), run.id]
-            self.records.stored_values.change(
-                _mark(self.user), lambda old: [*(old or ()), answer][-MAX_THREADS:]
-            )
+        self._keep([*self.messages, ("assistant", text)], run)
 
-    def _claim(self, history: str) -> Run | None:
+    def _keep(self, messages: list[tuple[str, str]], run: Run) -> None:
+        if self.user:
+            answer = [self._digest(messages), run.id]
+            with suppress(StoreError):  # The next request then has its history quoted.
+                self.process.update_user_data(
+                    self.user, _KEY, lambda old: [*(old or ()), answer][-MAX_ANSWERS:]
+                )
+
+    async def _window(self) -> int:
+        try:
+            return await self.process.context_window()
+        except ModelError:  # The run meets the same error, and reports it.
+            return sys.maxsize
+
+    def _take(self, history: str) -> Run | None:
         """The run whose answer ends this history, if it is still stored.
 
         It is given once: a client that regenerates or edits has left the history that the conversation holds.
@@ -66,8 +85,10 @@ class Thread:
             return [each for each in answers or () if each[0] != history or len(found) > 1]
 
         if self.user:
-            self.records.stored_values.change(_mark(self.user), without_it)
-        return self.records.runs.get(found[0]) if len(found) == 1 else None
+            self.process.update_user_data(self.user, _KEY, without_it)
+        with suppress(NotFound):
+            return self.process.run(found[0]) if len(found) == 1 else None
+        return None
 
     def _digest(self, messages: list[tuple[str, str]]) -> str:
         return digest(self.role, [(role, text.strip()) for role, text in messages])
@@ -89,7 +110,3 @@ def _quote(messages: list[tuple[str, str]], room: int) -> str:
     left_out = len(messages) - len(lines)
     notice = [f"[{left_out:,} earlier messages are left out, for lack of room.]"] if left_out else []
     return "\n".join(notice + [lines[index] for index in sorted(lines)])
-
-
-def _mark(user: str) -> str:
-    return f"{user_prefix(user)}threads"

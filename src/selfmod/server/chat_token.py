@@ -1,7 +1,9 @@
-"""What may be told of a run to someone who is not the owner."""
+"""The limits on the chat token: which users and conversations it reaches, and what it is told of a run."""
 
 from dataclasses import dataclass
 
+from selfmod.core.guests import is_guest
+from selfmod.core.names import DEFAULT_USER, require_label
 from selfmod.core.runs import Run, Status
 from selfmod.server.auth import Role
 
@@ -20,6 +22,18 @@ class Answer:
     status: Status
     answer: str
     error: str
+
+
+def user_named(role: Role, *names: str | None) -> str | None:
+    """The first of `names` that names a user, or None for a guest.
+
+    The default user is the owner, and front ends send `default` for people whom they do not know. So the chat
+    token cannot name that user, nor a guest's.
+    """
+    for name in filter(None, names):
+        if role == "owner" or not (name == DEFAULT_USER or is_guest(name)):
+            return require_label("a user", name)
+    return DEFAULT_USER if role == "owner" else None
 
 
 def conversation_for(role: Role, name: str) -> str:

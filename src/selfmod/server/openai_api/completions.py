@@ -1,29 +1,26 @@
-"""OpenAI's chat completions, where a model is an agent. Only its text leaves here, never its calls."""
+"""The routes for chat completions and models, where a model is an agent. They send text, never calls."""
 
 import json
-import sys
 import time
 from collections.abc import AsyncGenerator
-from contextlib import aclosing, suppress
-from functools import partial
+from contextlib import aclosing
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Header
+from fastapi.sse import ServerSentEvent
 from pydantic import BaseModel, Field
 
-from selfmod.core.errors import ConfigError, ModelError, StoreError
+from selfmod.core.errors import ConfigError
 from selfmod.core.events import Event, Finished, Retrying, Started, Text, ToolCalled
 from selfmod.core.guests import guest_of
 from selfmod.core.messages import Json
 from selfmod.core.runs import Run
-from selfmod.runtime.process import AgentProcess
-from selfmod.server.answers import why
-from selfmod.server.callers import user_named
+from selfmod.server.chat_token import user_named, why
 from selfmod.server.errors import HttpError, explain
-from selfmod.server.hub import TheHub, TheRole
-from selfmod.server.open_webui import is_background_request
-from selfmod.server.sse import EventStream
-from selfmod.server.threads import Thread
+from selfmod.server.openai_api.chat_history import ChatHistory
+from selfmod.server.openai_api.open_webui import is_background_request
+from selfmod.server.sse import EventStream, Frames
+from selfmod.server.state import State, TheRole
 
 router = APIRouter(prefix="/v1", tags=["openai"])
 
@@ -100,70 +97,62 @@ class Models(BaseModel):
 
 
 @router.get("/models")
-async def list_agents_as_models(hub: TheHub) -> Models:
-    return Models(data=[Model(id=process.name) for process in hub.runtime.list_processes()])
+async def list_agents_as_models(state: State) -> Models:
+    return Models(data=[Model(id=process.name) for process in state.runtime.list_processes()])
 
 
 @router.get("/models/{model}")
-async def get_agent_as_model(model: str, hub: TheHub) -> Model:
-    return Model(id=hub.process(model).name)
+async def get_agent_as_model(model: str, state: State) -> Model:
+    return Model(id=state.runtime.get_process(model).name)
 
 
 @router.post("/chat/completions", response_model=Completion)
 async def complete_chat(
     body: ChatRequest,
-    hub: TheHub,
+    state: State,
     role: TheRole,
     x_openwebui_user_id: Annotated[str | None, Header()] = None,
     x_openwebui_task: Annotated[str | None, Header()] = None,
 ) -> Completion | EventStream:
-    process = hub.process(body.model)
+    process = state.runtime.get_process(body.model)
     # The header comes first: the front end sets it, while its users can add to the body.
     user = user_named(role, x_openwebui_user_id, body.user, body.safety_identifier)
     messages = [(str(message.role), message.text()) for message in body.messages]
     if messages[-1][0] != "user" or not messages[-1][1].strip():
         raise ConfigError("The last message must be the user's, and must hold text.")
-    hub.require_room(process)
     # A version of Open WebUI that does not know the placeholder sends it as it is, with every request.
     background = x_openwebui_task not in (None, "", "{{TASK}}") or is_background_request(messages)
-    thread = Thread(hub.records(process), role, None if background else user, messages)
-    conversation, task = await thread.take(partial(_window, process))
-    events = process.stream(
-        task,
-        user=user or guest_of(conversation),
-        conversation=conversation,
-        kind="completion" if background else "task" if user else "guest",
-    )
-    started = await anext(events)
+    history = ChatHistory(process, role, None if background else user, messages)
+    async with history.claim() as (conversation, task):
+        events = process.stream(
+            task,
+            user=user or guest_of(conversation),
+            conversation=conversation,
+            kind="completion" if background else "task" if user else "guest",
+            bounded=True,
+        )
+        started = await anext(events)
     assert isinstance(started, Started)
     head = {"id": f"chatcmpl-{started.run.id}", "created": int(time.time()), "model": process.name}
     if body.stream:
         usage = bool(body.stream_options and body.stream_options.include_usage)
-        return EventStream(_chunks(events, thread, head, usage), role)
+        return EventStream(_chunks(events, history, head, usage))
     try:
         (run,) = [event.run async for event in events if isinstance(event, Finished)]
     except Exception as error:
         fault = explain(error, role)
         fault.headers |= _FINAL
         raise fault from None
-    _conclude(run, thread, run.answer)
+    _conclude(run, history, run.answer)
     choice = Choice(message=Message(role="assistant", content=run.answer))
     return Completion.model_validate(head | {"choices": [choice], "usage": _usage(run)})
 
 
-async def _window(process: AgentProcess) -> int:
-    try:
-        return await process.context_window()
-    except ModelError:  # The run meets the same error, and reports it.
-        return sys.maxsize
-
-
-def _conclude(run: Run, thread: Thread, text: str) -> None:
+def _conclude(run: Run, history: ChatHistory, text: str) -> None:
     if run.status != "done":
-        message = f"Run {run.id} has no answer. {why(run, thread.role)}"
+        message = f"Run {run.id} has no answer. {why(run, history.role)}"
         raise HttpError(_STATUSES[run.status], f"run_{run.status}", message, _FINAL)
-    with suppress(StoreError):  # The answer still stands. The next request has its history quoted.
-        thread.answered(run, text)
+    history.answered(run, text)
 
 
 def _usage(run: Run) -> Usage:
@@ -171,12 +160,12 @@ def _usage(run: Run) -> Usage:
 
 
 async def _chunks(
-    events: AsyncGenerator[Event, None], thread: Thread, head: dict[str, Json], usage: bool
-) -> AsyncGenerator[str, None]:
-    def chunk(**data: Json) -> str:
-        return f"data: {json.dumps(head | {'object': 'chat.completion.chunk'} | data)}\n\n"
+    events: AsyncGenerator[Event, None], history: ChatHistory, head: dict[str, Json], usage: bool
+) -> Frames:
+    def chunk(**data: Json) -> ServerSentEvent:
+        return ServerSentEvent(raw_data=json.dumps(head | {"object": "chat.completion.chunk"} | data))
 
-    def delta(finish: str | None = None, **data: str) -> str:
+    def delta(finish: str | None = None, **data: str) -> ServerSentEvent:
         return chunk(choices=[{"index": 0, "delta": data, "finish_reason": finish}])
 
     yield delta(role="assistant", content="")
@@ -194,12 +183,8 @@ async def _chunks(
                 case ToolCalled() if sent:
                     gap = gap or "\n\n"
                 case Finished(run):
-                    # A program may answer with something other than its model's last words.
-                    if run.status == "done" and not "".join(sent).rstrip().endswith(run.answer.strip()):
-                        sent.append("\n\n" * bool(sent) + run.answer)
-                        yield delta(content=sent[-1])
-                    _conclude(run, thread, "".join(sent))
+                    _conclude(run, history, "".join(sent))
                     yield delta("stop")
                     if usage:
                         yield chunk(choices=[], usage=_usage(run).model_dump())
-    yield "data: [DONE]\n\n"
+    yield ServerSentEvent(raw_data="[DONE]")

@@ -1,4 +1,4 @@
-"""Writes the manifests of served agents, and starts each agent from its new one."""
+"""The manifest files of served agents: creating or editing one, and starting its agent from it."""
 
 import asyncio
 import hashlib
@@ -13,9 +13,8 @@ from selfmod.core.errors import ConfigError, Conflict, SelfmodError
 from selfmod.models import require_models
 from selfmod.runtime.process import AgentProcess
 from selfmod.runtime.runtime import AgentRuntime
-from selfmod.server.rewriting import keys_of, rewritten
-from selfmod.server.settings import Value, require_editable
-from selfmod.store import Store
+from selfmod.server.manifests.editable_keys import Value, require_editable
+from selfmod.server.manifests.yaml_edit import keys_of, rewritten
 
 DRAIN_SECONDS = 10
 NO_FOLDER = "This server was given no folder to keep manifests in. Start it as `selfmod serve FOLDER`."
@@ -46,41 +45,33 @@ def digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-class Manifests:
+class ManifestFiles:
     """New ones go into `folder`. `on_start` is called once an agent has been started or restarted."""
 
-    def __init__(
-        self,
-        runtime: AgentRuntime,
-        store: Store,
-        folders: Sequence[Path],
-        on_start: Callable[[], None],
-        deployed: bool,
-    ) -> None:
+    def __init__(self, runtime: AgentRuntime, folders: Sequence[Path], on_start: Callable[[], None]) -> None:
         self.folder = folders[0] if folders else None
-        self._runtime, self._store, self._on_start = runtime, store, on_start
-        self._deployed = deployed
+        self._runtime, self._on_start = runtime, on_start
         self._lock = asyncio.Lock()
 
     async def create(self, name: str, values: Mapping[str, Value]) -> AgentProcess:
-        if self._deployed:
+        if self._runtime.uses_workers:
             raise Conflict(DEPLOYED)
         if self.folder is None:
             raise Conflict(NO_FOLDER)
         async with self._lock:
             file = self.folder / f"{name}.agent"
-            if name in self._store.agents() or os.path.lexists(file):
+            if name in self._runtime.records.agents() or os.path.lexists(file):
                 raise Conflict(f"There is an agent named {name} already. Choose another name.")
             _write(file, _checked(file, name, _NEW.format(name=name), values), new=True)
             try:
-                return await self._start(AgentProcess.from_manifest(file, home=self._store.home))
+                return await self._start(self._runtime.process_from(file))
             except SelfmodError:
                 file.unlink(missing_ok=True)
                 raise
 
     async def edit(self, name: str, read_at: str, changes: Mapping[str, Value]) -> AgentProcess:
         """If the agent cannot start from the result, the file and the agent are put back."""
-        if self._deployed:
+        if self._runtime.uses_workers:
             raise Conflict(DEPLOYED)
         async with self._lock:
             old = self._runtime.get_process(name)
@@ -93,7 +84,7 @@ class Manifests:
             await old.stop(DRAIN_SECONDS)  # It is still listed meanwhile, so events are still stored.
             await self._runtime.remove_process(name)
             try:
-                return await self._start(AgentProcess.from_manifest(file, home=old.home), held)
+                return await self._start(self._runtime.process_from(file), held)
             except SelfmodError:
                 try:
                     if read(file) == edited:  # Its owner may have saved it while the runs drained.

@@ -1,4 +1,4 @@
-"""The parts of requests and responses that several routes share."""
+"""Request and response schemas that several routes share, and paging."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

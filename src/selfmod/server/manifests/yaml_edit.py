@@ -1,4 +1,4 @@
-"""Changes values in a manifest's text, and leaves the rest as its owner wrote it."""
+"""An editor of a manifest's YAML that changes values and keeps comments, order and quoting."""
 
 import io
 import re
@@ -19,7 +19,7 @@ from ruamel.yaml.tokens import CommentToken, ScalarToken
 
 from selfmod.core.errors import ConfigError
 from selfmod.core.messages import Json
-from selfmod.server.settings import Value
+from selfmod.server.manifests.editable_keys import Value
 
 _BOM = "\ufeff"
 _UNREADABLE = (YAMLError, RecursionError, ValueError, KeyError, TypeError, AttributeError)

@@ -1,0 +1,1 @@
+"""Creating and editing the manifests of served agents."""
