@@ -477,7 +477,7 @@ class AgentProcess:
 
     def update_user_data(self, user: str, key: str, change: Callable[[Json], Json]) -> None:
         """Replace a small value that is kept for a user, None at first, atomically. It is erased with the user."""
-        self.toolbox.services.records.marks.change(user_prefix(require_user(user)) + key, change)
+        self.toolbox.services.records.stored_values.change(user_prefix(require_user(user)) + key, change)
 
     def triggers(self) -> list[Trigger]:
         with self.view() as toolbox:

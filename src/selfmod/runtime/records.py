@@ -161,7 +161,7 @@ class AgentRecords:
     def is_suspended(self) -> bool:
         """Whether the owner holds all its runs."""
         with self._read() as records:
-            return bool(records.marks.get(SUSPENDED))
+            return bool(records.stored_values.get(SUSPENDED))
 
     def pending(self) -> list[Approval]:
         """What waits for the owner, oldest first."""
