@@ -104,7 +104,7 @@ async def test_exported_tools_doctests_and_skills_run_without_selfmod(agent, tmp
 
 
 async def test_what_is_a_users_and_secrets_stay_behind(agent, tmp_path):
-    process = await agent()
+    process = await agent(open_mode={"share_tools": True})
     await install(process, ADD, constant("old", "later-a-secret"))
     await process.call("add", {"a": 987654, "b": 1}, user="annabel")
     await entry(process, "add", "Diagnosis", "Mine is gout.", user="annabel")
@@ -209,7 +209,7 @@ async def test_an_import_gains_no_grant_by_itself(agent, tmp_path):
         ("tools/link.py", lambda file: file.symlink_to(__file__), "is a link"),
         ("prompts", lambda file: file.symlink_to(file.parents[1]), "is a link"),
         ("tools/pipe.py", os.mkfifo, "special file"),
-        ("tools/deep/one.py", b"def one(): 1", "cannot name a tool"),
+        ("tools/deep/one.py", b"def one(): 1", "would belong to one user"),
         ("tools/one.txt", b"", "does not end in .py"),
         ("tools/one.py", b"#" * 1_000_001, "larger than"),
         ("prompts/Café.md", "Café".encode("cp1252"), "not UTF-8"),

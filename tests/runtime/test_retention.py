@@ -39,7 +39,7 @@ async def test_pruning_keeps_what_is_recent_unfinished_undone_or_learned(agent, 
 
     assert await process.prune(30) == 2
     assert tasks(process) == {"waiting", "start of a chat", "rest of a chat", "refused", "new event"}
-    assert ("add" in process.tool_names(), process.status()["invocation_count"]) == (True, 7)
+    assert ("ada/add" in process.tool_names(), process.status()["invocation_count"]) == (True, 7)
     assert await process.prune(30, set_aside=True) == 1
     await process.ask("Who am I?", user="ada", conversation="gone")
     assert len(model.requests[-1].messages) == 1

@@ -44,6 +44,7 @@ class Run:
     - `root`: runs with the same one share a budget.
     - `sources`: the untrusted texts that it has read.
     - `trigger`: set for an event, which nobody waits for, and which is therefore tried again if it fails.
+    - `attempts`: how often an event has failed since it was queued.
     - `tokens_estimated`, `cost_unknown`: whether a reply came with no usage, or from a model with no known price.
     - `spent_earlier`: its counters when it was last retried. Its budget counts from there.
     - `options`: the command line's additions to the configuration, which apply again when it is resumed.
@@ -73,6 +74,7 @@ class Run:
     checkpoint: str = ""
     continuations: int = 0
     trigger: str | None = None
+    attempts: int = 0
     tokens_estimated: bool = False
     cost_unknown: bool = False
     spent_earlier: dict[str, float] = field(default_factory=dict)
@@ -99,7 +101,6 @@ class RunRecord(Run):
     - `more`: whether this turn of an objective has set a `checkpoint`.
     - `hops`: how many messages between agents led to it.
     - `refused`: whether it failed because the provider refused what it sent.
-    - `attempts`: how often an event has failed since it was queued.
     """
 
     findings: tuple[str, ...] = ()
@@ -107,7 +108,6 @@ class RunRecord(Run):
     program: str | None = None
     more: bool = False
     hops: int = 0
-    attempts: int = 0
     refused: bool = False
 
     def public(self) -> Run:

@@ -38,8 +38,13 @@ class Gate:
         """What is declared and not granted."""
         return self._services.grants.lacking(needs, self.granted(user)) if needs else needs
 
-    async def submit(self, patch: Patch, emit: Emit = ignore, approval: Approval | None = None) -> Generation:
-        """The generation that `patch` became. Raises `Refusal` or `Waiting`, and then nothing has changed."""
+    async def submit(
+        self, patch: Patch, emit: Emit = ignore, approval: Approval | None = None, grants: Needs | None = None
+    ) -> Generation:
+        """The generation that `patch` became. Raises `Refusal` or `Waiting`, and then nothing has changed.
+
+        It records what its approval grants, or else `grants`, which the owner has approved before.
+        """
         services, tried = self._services, None
         try:
             # The tree can move while checks run, so go round until all that was found is true of the tree at commit.
@@ -63,7 +68,7 @@ class Gate:
                         tried = trials
                 if ask:
                     approval = await self.asker.ask_about_change(change, authority, found.checks)
-                elif generation := self._commit(patch, before.generation, found, approval):
+                elif generation := self._commit(patch, before.generation, found, approval, grants):
                     emit(Changed(generation))
                     return generation
         except Refusal as refusal:
@@ -137,13 +142,15 @@ class Gate:
         resolved = (grants.resolve(needs, grants.owners | approved) for needs in declared)
         return grants.owners | approved & reduce(or_, resolved, Needs())
 
-    def _commit(self, patch: Patch, head: int, found: Report, approval: Approval | None) -> Generation | None:
+    def _commit(
+        self, patch: Patch, head: int, found: Report, approval: Approval | None, grants: Needs | None
+    ) -> Generation | None:
         records = self._services.records
-        granted = (
-            {kind: list(items) for kind, items in vars(approval.authority).items() if items}
-            if approval
-            else {}
-        )
+        granted = {
+            kind: list(items)
+            for kind, items in vars(approval.authority if approval else grants or Needs()).items()
+            if items
+        }
         new = Generation(
             head + 1,
             patch.author,

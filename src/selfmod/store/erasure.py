@@ -24,6 +24,7 @@ from selfmod.store.tables import (
     generations,
     marks,
     memories,
+    metadata,
     tool_vectors,
     versions,
 )
@@ -33,12 +34,16 @@ ERASED = "Erased"
 
 @dataclass
 class _Loss:
-    """What one file loses: its rows of some `generations`, and with them `texts`. It keeps `kept`."""
+    """What one file loses: its rows of some `generations`, and with them `texts`. It keeps `kept`.
+
+    `own` is whether the file was the user's own.
+    """
 
     generations: set[int] = field(default_factory=set)
     texts: set[str] = field(default_factory=set)
     kept: set[str] = field(default_factory=set)
     live: bool = False
+    own: bool = False
     traces: Traces = field(default_factory=Traces)
 
 
@@ -56,6 +61,7 @@ def erase_user(database: Database, agent: str, user: str, time: datetime, owners
             connection.execute(delete(table).where(table.c.agent == agent, table.c.user == user))
         remove_memories(database, connection, memories.c.agent == agent, memories.c.user == user)
         _remove_stored_values(connection, agent, user, losses)
+        _remove_children(connection, agent, user)
         if losses:
             _remove_files(connection, agent, losses)
             _rewrite_generations(connection, agent, losses)
@@ -87,7 +93,7 @@ def _losses(connection: Connection, agent: str, user: str, ownership: Ownership)
         # An undo only copies a text, which stays its writer's.
         others = {row.text for row in rows if row.kind == "change" and row.user != user}
         texts = own | {row.text for row in rows if row.user == user} - others - {rows[-1].text, None}
-        loss, exists = _Loss(texts=texts, live=rows[-1].text not in (None, *own)), False
+        loss, exists = _Loss(texts=texts, live=rows[-1].text not in (None, *own), own=bool(own)), False
         for row in rows:
             # With nothing left to remove, a removal would only keep the name that the user chose.
             if row.text in texts or (row.text is None and not exists and "/" in path):
@@ -103,6 +109,22 @@ def _remove_stored_values(connection: Connection, agent: str, user: str, losses:
     names = [name for loss in losses.values() for name in loss.traces.stored_values]
     theirs = or_(marks.c.name.in_(names), marks.c.name.startswith(user_prefix(user)))
     connection.execute(delete(marks).where(marks.c.agent == agent, theirs))
+
+
+def _remove_children(connection: Connection, agent: str, user: str) -> None:
+    """An agent that was spawned for the user goes whole, with its name, unless it holds something of another user's."""
+    spawned = select(marks.c.agent, marks.c.value).join(agents, agents.c.name == marks.c.agent)
+    for child, owner in connection.execute(
+        spawned.where(agents.c.parent == agent, marks.c.name == "spawned for")
+    ).all():
+        others = (
+            select(table.c.user).where(table.c.agent == child).limit(1) for table in (*USERS_ROWS, memories)
+        )
+        if owner == digest(user) and not any(connection.execute(each).first() for each in others):
+            for table in metadata.sorted_tables:
+                connection.execute(
+                    delete(table).where(table.c["name" if table is agents else "agent"] == child)
+                )
 
 
 def _remove_files(connection: Connection, agent: str, losses: Mapping[str, _Loss]) -> None:
@@ -146,7 +168,9 @@ def _rewrite_generations(connection: Connection, agent: str, losses: Mapping[str
                 "sources": [],
                 "superseded": [ERASED for _ in row.superseded],
             }
-        if lost and not values["paths"]:  # What it granted was for these files.
+        if (
+            lost and not values["paths"] and all(losses[path].own for path in lost)
+        ):  # Its grant was for them alone.
             values["granted"] = None
         if any(getattr(row, name) != value for name, value in values.items()):
             connection.execute(

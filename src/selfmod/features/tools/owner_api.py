@@ -48,7 +48,11 @@ async def share(tools: ToolSet, name: str, user: str | None) -> Generation:
     if private := sorted((bundle.code.sources.keys() - {name}) & catalogs[holders[0]].own.keys()):
         raise WrongState(f"{name} imports {', '.join(private)}, which only that user has. Share that first.")
     edits = {bundle.path: None, tool_path(name): bundle.code.sources[name]}
-    generation = await tools.toolbox.gate.submit(Patch(edits, tree.generation, "owner", f"Share {name}"))
+    gate, grants = tools.toolbox.gate, tools.services.grants
+    # Recorded anew, since what was granted for the user's own tool is erased with them.
+    approved = grants.missing(grants.resolve(bundle.needs, gate.granted(bundle.user)), grants.owners)
+    kept = None if tools.lacking(bundle) else approved
+    generation = await gate.submit(Patch(edits, tree.generation, "owner", f"Share {name}"), grants=kept)
     standing = records.versions.get(bundle.key, bundle.version)
     records.versions.set(
         name, bundle.version, calls=standing.calls, failures=standing.failures, seconds=standing.seconds

@@ -13,7 +13,7 @@ from selfmod.core.config.cron import shortest_gap
 from selfmod.core.config.triggers import TRIGGER_KEYS, TriggerConfig
 from selfmod.core.digest import digest
 from selfmod.core.erasure import Traces
-from selfmod.core.errors import ConfigError, Ended, Refusal, TooLarge, Unsigned
+from selfmod.core.errors import ConfigError, Ended, NotFound, Refusal, TooLarge, Unsigned
 from selfmod.core.messages import Json
 from selfmod.core.needs import Needs
 from selfmod.core.paths import user_path
@@ -199,7 +199,7 @@ class TriggersFeature(YamlFeature[TriggerConfig]):
         """`authorized` stands in for a signature only where the owner gave a webhook no secret."""
         found = self.listening("webhook", webhook_path="/" + path.strip("/"))
         if not found:
-            raise ConfigError(f"{self.records.name} has no webhook at {clip(path, 200)}.")
+            raise NotFound(f"{self.records.name} has no webhook at {clip(path, 200)}.")
         if len(body) > webhooks.MAX_BODY_BYTES:
             raise TooLarge(f"A webhook's body may hold {webhooks.MAX_BODY_BYTES:,} bytes.")
         trigger, headers = found[0], {name.lower(): value for name, value in headers.items()}
