@@ -36,7 +36,7 @@ def names(monkeypatch):
     async def resolve(name, port):
         return entries.pop(name)
 
-    monkeypatch.setattr(http, "_resolve", resolve)
+    monkeypatch.setattr(http, "resolve", resolve)
     return entries
 
 

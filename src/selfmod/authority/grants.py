@@ -22,7 +22,10 @@ _SYSTEM = {
 
 
 class Grants:
-    """`private` paths may be neither read nor written, and `code` may not be written. Each has its description."""
+    """The owner's grants, and the paths that none may cover, each with its description.
+
+    `private` paths may be neither read nor written, and `code` may not be written.
+    """
 
     def __init__(
         self, config: GrantsConfig, base: Path, private: Callable[[], dict[Path, str]], code: dict[Path, str]

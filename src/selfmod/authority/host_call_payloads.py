@@ -1,4 +1,4 @@
-"""What the host's services share: reading a worker's untrusted payload, and wording a reply to it."""
+"""Reads the untrusted payload of a worker's host call, and words the reply to it."""
 
 import base64
 import json

@@ -1,6 +1,5 @@
-"""Serves what one call asks of the outside world: for real, or from a recording."""
+"""Serves a tool's host calls (HTTP requests, commands, the owner's functions): for real, or from a recording."""
 
-import base64
 import json
 import time
 from collections import defaultdict, deque
@@ -8,6 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from selfmod.authority.commands import run_command
+from selfmod.authority.host_call_payloads import encode_base64
 from selfmod.authority.http import fetch
 from selfmod.authority.owner_functions import OwnerFunction
 from selfmod.authority.trial_isolation import TrialIsolation
@@ -33,7 +33,7 @@ def _key(kind: str, payload: Json) -> str:
 
 def page(url: str, text: str) -> tuple[str, Json]:
     """A recording in which a GET of `url` gives `text`."""
-    body = base64.b64encode(text.encode()).decode()
+    body = encode_base64(text.encode())
     reply = {
         "status": 200,
         "reason": "OK",
@@ -57,10 +57,10 @@ async def _call(function: OwnerFunction, payload: dict[str, Json]) -> Json:
 
 @dataclass
 class LiveHostCalls:
-    """`before` is told each action, and the untrusted source that will answer it, before it happens.
+    """Carries out the host calls of one tool call, and records them on `tape`, which becomes None if it is too long.
 
-    `troubled` is whether the outside world gave an error. `tape` becomes None when it grows too long to keep.
-    `actions` are those that have begun.
+    `before` is told each action, and the untrusted source that will answer it, before it happens.
+    `troubled` is whether the outside world gave an error. `actions` are those that have begun.
     """
 
     hosts: tuple[str, ...]
@@ -134,7 +134,7 @@ class LiveHostCalls:
 
 
 class Replay:
-    """`missed` is whether the code asked for something that the tape does not hold."""
+    """Answers host calls from a recording. `missed` is whether the code asked for something that is not in it."""
 
     def __init__(self, tape: Tape, functions: Mapping[str, OwnerFunction]) -> None:
         self.missed = False

@@ -3,7 +3,6 @@
 import asyncio
 import functools
 import logging
-import socket
 import ssl
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
@@ -16,6 +15,7 @@ from selfmod.authority.host_call_payloads import (
     how_to_declare,
 )
 from selfmod.authority.http_request import HttpRequest
+from selfmod.authority.pinned_address import resolve, send_pinned
 from selfmod.core.errors import Refusal
 from selfmod.core.hosts import covers, is_public, may_connect, normalize_host
 from selfmod.core.messages import Json
@@ -28,7 +28,6 @@ MAX_REPLY_BYTES = 10_000_000
 
 _ENCODINGS = ("gzip", "deflate")
 _FRAMING = (b"content-length", b"content-encoding", b"transfer-encoding", b"connection", b"keep-alive")
-_NEXT_ADDRESS_SECONDS = 5
 _sending = ContextVar("sending", default=False)
 
 # At the debug level, httpcore logs a reply's headers before they can be redacted.
@@ -82,7 +81,11 @@ def _check_host(request: HttpRequest, declared: Sequence[str], secrets: Secrets)
 
 
 async def _addresses(request: HttpRequest, granted: Sequence[str], carries: list[str]) -> list[str]:
-    found = await _resolve(request.name.strip("[]"), request.port)
+    name = request.name.strip("[]")
+    try:
+        found = await resolve(name, request.port)
+    except OSError as error:
+        raise Failure("connection", f"The host {name} was not found ({error}). Check its spelling.") from None
     allowed = [address for address in found if may_connect(address, request.port, granted)]
     if not allowed:
         literal = normalize_host(found[0].partition("%")[0])
@@ -97,14 +100,6 @@ async def _addresses(request: HttpRequest, granted: Sequence[str], carries: list
     return allowed
 
 
-async def _resolve(name: str, port: int) -> list[str]:
-    try:
-        found = await asyncio.get_running_loop().getaddrinfo(name, port, type=socket.SOCK_STREAM)
-    except OSError as error:
-        raise Failure("connection", f"The host {name} was not found ({error}). Check its spelling.") from None
-    return list(dict.fromkeys(str(address[0]) for *_, address in found))
-
-
 @functools.cache
 def _tls() -> ssl.SSLContext:
     import httpx2
@@ -116,11 +111,19 @@ async def _send(request: HttpRequest, addresses: list[str], secrets: Secrets) ->
     tls = await asyncio.to_thread(_tls)  # also takes the slow import off the loop
     import httpx2
 
+    own = [(b"Host", request.host.encode()), (b"Accept-Encoding", ", ".join(_ENCODINGS).encode())]
+    message = httpx2.Request(
+        request.method,
+        httpx2.URL(scheme=request.scheme, host=addresses[0], port=request.port),
+        headers=[*own, *request.headers],
+        content=request.body,
+        extensions={"target": request.target},
+    )
     token = _sending.set(True)
     try:
         # A bare transport has no proxy, cookies, netrc or redirects, and its connection ends with it.
         async with httpx2.AsyncHTTPTransport(verify=tls) as transport:
-            response = await _open(transport, request, addresses)
+            response = await send_pinned(transport, message, request.name.strip("[]"), addresses)
             try:
                 return _reply(request, response, await _read(request, response), secrets)
             finally:
@@ -130,32 +133,6 @@ async def _send(request: HttpRequest, addresses: list[str], secrets: Secrets) ->
         raise Failure("connection", f"The request to {request.host} failed: {reason}") from None
     finally:
         _sending.reset(token)
-
-
-async def _open(
-    transport: "httpx2.AsyncHTTPTransport", request: HttpRequest, addresses: list[str]
-) -> "httpx2.Response":
-    import httpx2
-
-    address, *others = addresses
-    own = [(b"Host", request.host.encode()), (b"Accept-Encoding", ", ".join(_ENCODINGS).encode())]
-    message = httpx2.Request(
-        request.method,
-        httpx2.URL(scheme=request.scheme, host=address, port=request.port),
-        headers=[*own, *request.headers],
-        content=request.body,
-        extensions={
-            "target": request.target,
-            "sni_hostname": request.name.strip("[]"),
-            "timeout": {"connect": _NEXT_ADDRESS_SECONDS if others else None},
-        },
-    )
-    try:
-        return await transport.handle_async_request(message)
-    except (httpx2.ConnectError, httpx2.ConnectTimeout):  # nothing has been sent
-        if not others:
-            raise
-    return await _open(transport, request, others)
 
 
 async def _read(request: HttpRequest, response: "httpx2.Response") -> bytes:

@@ -27,7 +27,7 @@ _RESERVED = """
 
 @dataclass(frozen=True, repr=False)
 class HttpRequest:
-    """`name` is a normalized host without a port. `target` is the path and query."""
+    """A tool's HTTP request. `name` is a normalized host without a port. `target` is the path and query."""
 
     method: str
     scheme: str

@@ -1,4 +1,4 @@
-"""Run a program to its end, within limits on time and output."""
+"""Runs a subprocess to its end, within limits on time and output."""
 
 import asyncio
 import os

@@ -11,8 +11,9 @@ from selfmod.core.text import clip
 
 @dataclass
 class TrialIsolation:
-    """`pages` has, for each conversation, the text of the URLs that it may fetch. `blocked` names those that
-    asked for more. With `live_reads`, a GET or HEAD request goes out for real.
+    """What a trial may reach: in each conversation, the `pages` by URL, and with `live_reads` any GET or HEAD.
+
+    `blocked` names the conversations that asked for more.
     """
 
     live_reads: bool = False

@@ -22,7 +22,7 @@ class Spent:
 
 
 class CostMeter:
-    """It owns the models that it opens, so that one stays loaded from trial to trial."""
+    """Adds up what models cost. It owns those that it opens, so that one stays loaded from trial to trial."""
 
     def __init__(
         self, max_dollars: float, max_seconds: float = float("inf"), spent: Spent | None = None

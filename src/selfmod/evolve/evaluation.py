@@ -60,7 +60,7 @@ async def evaluate(
     if open_mode and not services.config.is_open:
         raise ConfigError(f"{process.name} is in strict mode, so it cannot be tried in open mode.")
     chosen, history = tasks_for(process.toolbox.gate, tasks, match), services.records.history
-    trees = [history.tree(generation), *([] if against is None else [history.tree(against)])]
+    trees = [history.tree(each) for each in ([generation] if against is None else [generation, against])]
     meter = CostMeter(services.config.budget.max_cost_per_day if max_cost is None else max_cost)
     scored: list[Scored] = []
     async with Trials(

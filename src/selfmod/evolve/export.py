@@ -25,7 +25,7 @@ _OWNERS = '__path__.append(__path__[0] + "/../owner")  # The owner\'s tools, whi
 
 @dataclass(frozen=True)
 class Export:
-    """`private` counts the files that stayed behind. `host_bound` tools import what exists only inside selfmod."""
+    """What an export wrote. `private` counts the files left behind. `host_bound` tools run only inside selfmod."""
 
     generation: int
     paths: list[str]
@@ -71,16 +71,14 @@ def export_tree(
 
 
 def _runner(made: Mapping[str, str], bound: list[str], has_owners: bool) -> dict[str, str]:
-    """The doctests are judged by the very code that judges them in the gate."""
+    """The files that make the tools a package and run their doctests, with the very code that the gate uses."""
     if not made:
         return {}
-    tested = [name for name, text in made.items() if read_tool(name, text).examples and name not in bound]
-    files = {
-        PACKAGE: _OWNERS * has_owners,
-        "check.py": Path(__file__).with_name("check.py").read_text("utf-8"),
-    }
-    files["checking.py"] = Path(guest.__file__).with_name("leniency.py").read_text("utf-8")
-    return files if tested else {PACKAGE: files[PACKAGE]}
+    files = {PACKAGE: _OWNERS if has_owners else ""}
+    if any(read_tool(name, text).examples for name, text in made.items() if name not in bound):
+        files["check.py"] = Path(__file__).with_name("check.py").read_text("utf-8")
+        files["checking.py"] = Path(guest.__file__).with_name("leniency.py").read_text("utf-8")
+    return files
 
 
 def _indexed(toolbox: Toolbox, generation: int, files: Mapping[str, str]) -> dict[str, bytes]:

@@ -71,7 +71,7 @@ def skills_of(names: Iterable[str], sources: Mapping[str, str]) -> dict[str, str
                 needs=f" It declares:\n\n    {needs}" if needs else "",
             ),
             "scripts/run.py": _RUN.format(
-                header=Needs(packages=needs.packages).header() * bool(needs.packages),
+                header=Needs(packages=needs.packages).header() if needs.packages else "",
                 name=name,
                 entry=tool.entry,
             ),

@@ -14,7 +14,7 @@ from selfmod.runtime.new_folder import write_folder
 
 @dataclass(frozen=True)
 class Candidate:
-    """`score` is on the validation tasks. It has a `generation` if it was kept."""
+    """A change that was tried. `score` is on the validation tasks. It has a `generation` if it was kept."""
 
     number: int
     reason: str
@@ -27,7 +27,7 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Improvement:
-    """`validation` is the score of the generation at the `start`. `before` and `after` are on the test tasks."""
+    """The result of `improve`. `validation` is the score at the `start`; `before` and `after` are on the test tasks."""
 
     agent: str
     tasks: str

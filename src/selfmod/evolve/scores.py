@@ -10,7 +10,7 @@ _Z = 1.959964
 
 @dataclass(frozen=True)
 class Outcome:
-    """A task that `failed` could not be measured. One that was `blocked` asked for the outside world in vain."""
+    """A task's result. If `failed`, it could not be measured; if `blocked`, it asked for the outside world in vain."""
 
     name: str
     task: str
@@ -28,7 +28,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Score:
-    """The true accuracy lies from `low` to `high`, with 95% confidence."""
+    """The totals over a set of tasks. The true accuracy lies from `low` to `high`, with 95% confidence."""
 
     right: int
     total: int

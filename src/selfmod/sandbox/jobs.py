@@ -49,7 +49,7 @@ Fault: TypeAlias = Literal["load", "arguments", "exception", "timeout", "memory"
 
 @dataclass(frozen=True)
 class Outcome:
-    """`value` is the result as JSON text. With a `fault`, `error` says what went wrong, for a model to read.
+    """A job's result: `value` as JSON text, or a `fault` with an `error` that says what went wrong, for a model.
 
     Whatever goes wrong while the module is imported is a `load` fault. `raised` names the classes of an
     exception, most specific first. `called` are the counted tools that were called and did not raise.

@@ -11,7 +11,7 @@ from selfmod.sandbox.process import Fatal, Process, setup_of
 
 
 class Pool:
-    """`parent` gives a running fork parent that is fit for a scope."""
+    """The worker processes. `parent` gives a running fork parent that is fit for a scope."""
 
     def __init__(
         self, parent: Callable[[Scope], Awaitable[ForkParent]], size: int, idle_seconds: float

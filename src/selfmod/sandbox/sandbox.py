@@ -18,7 +18,7 @@ from selfmod.sandbox.worker_slots import WorkerSlots
 
 
 class Sandbox:
-    """`landlock=None` uses Landlock if the kernel has it, `True` insists on it, and `False` does without."""
+    """Lends workers. `landlock=None` uses Landlock if the kernel has it, `True` insists on it, `False` does without."""
 
     def __init__(
         self, landlock: bool | None = None, *, max_workers: int = 16, idle_seconds: float = 30

@@ -25,7 +25,7 @@ _ADVICE = (
 
 @dataclass(frozen=True)
 class Report:
-    """`probes` names each thing that a worker tried, with True where it was stopped."""
+    """The self-check's result. `probes` names each thing that a worker tried, with True where it was stopped."""
 
     mode: Mode
     probes: dict[str, bool]

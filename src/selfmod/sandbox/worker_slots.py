@@ -7,10 +7,10 @@ from contextlib import asynccontextmanager
 
 
 class WorkerSlots:
-    """Anyone may take one of `size` slots. As many again are kept for users who hold none, one each.
+    """A fair semaphore: anyone may take one of `size` slots, and as many again are kept for users who hold none.
 
-    So calls that hang hold up only their own user. An agent's users can fill half of the reserve, which leaves the
-    rest to other agents. A slot that comes free goes to whoever holds the fewest.
+    So calls that hang hold up only their own user. An agent's users can fill half of the reserve, one slot each, which
+    leaves the rest to other agents. A slot that comes free goes to whoever holds the fewest.
     """
 
     def __init__(self, size: int) -> None:

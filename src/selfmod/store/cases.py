@@ -6,7 +6,7 @@ from collections.abc import Collection
 from sqlalchemy import bindparam, delete, insert, select
 
 from selfmod.core.cases import CallCase
-from selfmod.store.database import Database
+from selfmod.store.database import AgentRows
 from selfmod.store.prepared_statements import Prepared
 from selfmod.store.tables import cases
 
@@ -21,11 +21,7 @@ _PRUNE = Prepared(delete(cases).where(*_OF_TOOL, cases.c.position <= bindparam("
 _INSERT = Prepared(insert(cases))
 
 
-class Cases:
-    def __init__(self, database: Database, agent: str) -> None:
-        self._database = database
-        self._agent = agent
-
+class Cases(AgentRows):
     def of(self, tool: str) -> list[CallCase]:
         query = select(cases.c.body).where(*_OF_TOOL).order_by(cases.c.position)
         with self._database.read() as connection:

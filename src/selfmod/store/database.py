@@ -122,6 +122,14 @@ class Database(ABC):
     def _explain(self, error: BaseException) -> StoreError: ...
 
 
+class AgentRows:
+    """Base of the classes that read and write one agent's rows of a table."""
+
+    def __init__(self, database: Database, agent: str) -> None:
+        self._database = database
+        self._agent = agent
+
+
 def create(connection: Connection, words: WordIndex) -> None:
     """Make the newest schema, within the caller's transaction. Loading Alembic would double a first start."""
     metadata.create_all(connection, checkfirst=False)

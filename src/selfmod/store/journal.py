@@ -9,7 +9,7 @@ from sqlalchemy import bindparam, insert, select
 from selfmod.core.journal import Aside, Body, Contact, JournalEntry, Reload, State, Summary, Use, Withdrawal
 from selfmod.core.messages import Json, Note, Reply, ToolCall, ToolResult, Usage, UserMessage
 from selfmod.core.runs import RunRecord
-from selfmod.store.database import Database
+from selfmod.store.database import AgentRows
 from selfmod.store.prepared_statements import Prepared
 from selfmod.store.runs import save_run
 from selfmod.store.tables import STATE_ENTRY, journal
@@ -47,11 +47,7 @@ _STATE = Prepared(_SELECT.where(STATE_ENTRY).order_by(journal.c.id.desc()).limit
 _SUMMARY = Prepared(_SELECT.where(journal.c.kind == "summary").order_by(journal.c.id.desc()).limit(1))
 
 
-class Journal:
-    def __init__(self, database: Database, agent: str) -> None:
-        self._database = database
-        self._agent = agent
-
+class Journal(AgentRows):
     def append(self, run: RunRecord, body: Body, time: datetime, flush: bool = True) -> JournalEntry:
         """Add an entry, and save the run's counters with it."""
         row = {

@@ -13,7 +13,7 @@ from selfmod.core.erasure import Remains
 from selfmod.core.errors import Refusal
 from selfmod.core.memory import Memory, telling_words
 from selfmod.core.search_terms import key_words, words_of
-from selfmod.store.database import Database
+from selfmod.store.database import AgentRows, Database
 from selfmod.store.prepared_statements import Prepared
 from selfmod.store.tables import memories
 
@@ -31,12 +31,8 @@ _INSERT = insert(memories).returning(memories.c.id)
 _COLUMNS = [memories.c[name] for name in ("id", "user", "content", "tags", "sources", "run", "time")]
 
 
-class Memories:
+class Memories(AgentRows):
     """Each memory lies on a shelf: its user's, or that of `EVERYONE`."""
-
-    def __init__(self, database: Database, agent: str) -> None:
-        self._database = database
-        self._agent = agent
 
     def add(self, shelf: str, memory: Memory, limit: int) -> int:
         """Its id, or that of the same text on that shelf. Raises `Refusal` if the shelf holds `limit` already."""

@@ -2,7 +2,7 @@
 
 from sqlalchemy import bindparam, select, update
 
-from selfmod.store.database import Database
+from selfmod.store.database import AgentRows
 from selfmod.store.prepared_statements import Prepared
 from selfmod.store.tables import agents
 
@@ -13,11 +13,7 @@ _GET = Prepared(
 )
 
 
-class ModelChoice:
-    def __init__(self, database: Database, agent: str) -> None:
-        self._database = database
-        self._agent = agent
-
+class ModelChoice(AgentRows):
     def get(self, configured: str) -> str | None:
         with self._database.read() as connection:
             spec: str | None = _GET.scalar(connection, {"agent": self._agent, "over": configured})

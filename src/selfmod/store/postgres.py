@@ -190,7 +190,7 @@ class Postgres(Database):
 
     def _begin(self, connection: Connection, flush: bool, lock: str | None, wait: float | None) -> None:
         """All in one round trip. The fence locks the run's row, so it cannot move before this has ended."""
-        steps = ["BEGIN", *["SET LOCAL synchronous_commit = off"] * (not flush)]
+        steps = ["BEGIN"] if flush else ["BEGIN", "SET LOCAL synchronous_commit = off"]
         if wait is not None:
             steps.append(f"SET LOCAL lock_timeout = '{max(wait, BRIEF_LOCK_SECONDS)}s'")
         if lock is not None:

@@ -14,7 +14,7 @@ _Converters = list[tuple[Any, Callable[[Any], Any]]]
 
 
 class Prepared:
-    """It takes the same names each time, and no list of varying length."""
+    """A statement that is compiled once. It takes the same names each time, and no list of varying length."""
 
     def __init__(self, statement: _Statement) -> None:
         self._statement = statement

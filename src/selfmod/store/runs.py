@@ -1,4 +1,4 @@
-"""An agent's runs. The unfinished ones are its inbox."""
+"""An agent's runs: the queue of unfinished ones, and queries for past ones."""
 
 from collections.abc import Sequence
 from dataclasses import fields
@@ -23,7 +23,7 @@ from sqlalchemy import (
 from selfmod.core.errors import Busy
 from selfmod.core.guests import is_guest
 from selfmod.core.runs import CANCELLED, COUNTERS, RunKind, RunRecord, Status, Wait, WaitReason
-from selfmod.store.database import Database
+from selfmod.store.database import AgentRows
 from selfmod.store.prepared_statements import Prepared
 from selfmod.store.pruning import Pruning
 from selfmod.store.tables import TROUBLED_EVENT, conversations, run_counts, runs
@@ -31,6 +31,7 @@ from selfmod.store.waits import HELD, is_suspended
 
 UNFINISHED = ("queued", "running", "waiting")
 
+_SET_ASIDE = ("failed", "stopped")
 _FIELDS = [field.name for field in fields(RunRecord) if field.name != "wait"]
 _WAIT_AT = RunRecord.__match_args__.index("wait")
 _WAIT = ("wait_reason", "wait_since", "wait_until")
@@ -111,11 +112,7 @@ class Place(NamedTuple):
     conversation: str
 
 
-class Runs:
-    def __init__(self, database: Database, agent: str) -> None:
-        self._database = database
-        self._agent = agent
-
+class Runs(AgentRows):
     def add(self, run: RunRecord, holder: str | None) -> None:
         with self._database.write(lock=self._agent) as connection:
             self._insert(connection, run, holder)
@@ -150,10 +147,7 @@ class Runs:
         last = literal_column("DEFAULT") if self._database.shared else following  # A sequence gives it.
         key = {"agent": self._agent, "run": run_id}
         with self._database.write(lock=self._agent) as connection:
-            if not (row := _GET.first(connection, key)) or (run := _run(row)).status not in (
-                "failed",
-                "stopped",
-            ):
+            if not (row := _GET.first(connection, key)) or (run := _run(row)).status not in _SET_ASIDE:
                 return None
             again = (
                 update(runs)
@@ -244,7 +238,7 @@ class Runs:
 
     def unfinished(self, limit: int | None = None, user: str | None = None) -> list[RunRecord]:
         """In order of arrival. With a `limit`, the latest."""
-        places = self._places(_OPEN, *([] if user is None else [runs.c.user == user]))
+        places = self._places(_OPEN) if user is None else self._places(_OPEN, runs.c.user == user)
         return self._of(places[-limit:] if limit else places)
 
     def abandoned(self) -> list[RunRecord]:
@@ -267,9 +261,7 @@ class Runs:
         newest = query.order_by(runs.c.position.desc()).limit(limit)
         with self._database.read() as connection:
             rows = [
-                row
-                for each in ("failed", "stopped")
-                for row in connection.execute(newest.where(runs.c.status == each))
+                row for each in _SET_ASIDE for row in connection.execute(newest.where(runs.c.status == each))
             ]
         return [Place(*row[1:]) for row in sorted(rows, reverse=True)[:limit]]
 
@@ -291,15 +283,9 @@ class Runs:
 
     def before(self, run: RunRecord, limit: int) -> list[RunRecord]:
         """The runs that came just before it in its conversation, oldest first."""
-        key = {
-            "agent": self._agent,
-            "user": run.user,
-            "name": run.conversation,
-            "run": run.id,
-            "limit": limit,
-        }
+        key = {"agent": self._agent, "user": run.user, "name": run.conversation, "run": run.id}
         with self._database.read() as connection:
-            return [_run(row) for row in reversed(_EARLIER.rows(connection, key))]
+            return [_run(row) for row in reversed(_EARLIER.rows(connection, key | {"limit": limit}))]
 
     def openers(self, user: str, limit: int) -> list[RunRecord]:
         """The first run of each of a user's conversations, for the latest conversation first."""
@@ -357,12 +343,9 @@ class Runs:
     def _queued(self, connection: Connection) -> int:
         count: int = _QUEUED.scalar(connection, {"agent": self._agent})
         if _SUSPENDED.scalar(connection, {"agent": self._agent}):
-            held = (
-                runs.c.agent == self._agent,
-                runs.c.status == "waiting",
-                runs.c.wait_reason == "suspended",
-            )
-            count += connection.execute(select(func.count()).where(*held)).scalar_one()
+            held = (runs.c.status == "waiting", runs.c.wait_reason == "suspended")
+            query = select(func.count()).where(runs.c.agent == self._agent, *held)
+            count += connection.execute(query).scalar_one()
         return count
 
     def _dead_holders(self) -> list[ColumnElement[bool]]:

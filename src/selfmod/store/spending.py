@@ -5,7 +5,7 @@ from functools import cache
 
 from sqlalchemy import Connection, bindparam, select, update
 
-from selfmod.store.database import Database
+from selfmod.store.database import AgentRows
 from selfmod.store.prepared_statements import Prepared
 from selfmod.store.tables import spending
 
@@ -24,11 +24,7 @@ def _increase(counters: tuple[str, ...], limited: tuple[str, ...]) -> Prepared:
     )
 
 
-class Spending:
-    def __init__(self, database: Database, agent: str) -> None:
-        self._database = database
-        self._agent = agent
-
+class Spending(AgentRows):
     def on(self, day: str) -> dict[str, float]:
         with self._database.read() as connection:
             return self._read(connection, day) or {column.name: 0 for column in _COUNTERS}
@@ -42,10 +38,9 @@ class Spending:
 
     def _increase(self, day: str, amounts: Mapping[str, float], limits: Mapping[str, float]) -> bool:
         statement = _increase(tuple(amounts), tuple(limits))
-        values = {f"more_{k}": v for k, v in amounts.items()} | {
-            f"max_{k}": float(v) for k, v in limits.items()
-        }
-        parameters = {"the_agent": self._agent, "the_day": day, **values}
+        more = {f"more_{name}": amount for name, amount in amounts.items()}
+        most = {f"max_{name}": float(limit) for name, limit in limits.items()}
+        parameters = {"the_agent": self._agent, "the_day": day, **more, **most}
         with self._database.write(flush=False) as connection:
             if statement.change(connection, parameters):
                 return True

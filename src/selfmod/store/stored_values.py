@@ -6,7 +6,7 @@ from sqlalchemy import Connection, bindparam, insert, select, update
 
 from selfmod.core.digest import digest
 from selfmod.core.messages import Json
-from selfmod.store.database import Database
+from selfmod.store.database import AgentRows
 from selfmod.store.tables import marks
 
 _KEY = (marks.c.agent == bindparam("the_agent"), marks.c.name == bindparam("the_name"))
@@ -25,24 +25,18 @@ def lane_of(agent: str, user: str, conversation: str) -> str:
 
 
 def turn_key(agent: str, user: str, conversation: str) -> str:
-    """Holds the latest turn that Temporal has given a worker in the conversation."""
+    """The name of the value that holds the latest turn that Temporal has given a worker in the conversation."""
     return f"{user_prefix(user)}turn {lane_of(agent, user, conversation)}"
 
 
-class StoredValues:
-    def __init__(self, database: Database, agent: str) -> None:
-        self._database = database
-        self._agent = agent
-
+class StoredValues(AgentRows):
     def get(self, name: str, first: Callable[[], Json] | None = None) -> Json:
-        """If it is not there, `first` makes it."""
+        """The value of that name. If there is none, `first` makes it."""
         with self._database.read() as connection:
             value = connection.execute(_GET, {"the_agent": self._agent, "the_name": name}).scalar()
-        return (
-            self.change(name, lambda old: first() if old is None else old)
-            if value is None and first
-            else value
-        )
+        if value is None and first:
+            return self.change(name, lambda old: first() if old is None else old)
+        return value
 
     def change(self, name: str, how: Callable[[Json], Json]) -> Json:
         """Replace the value, which is None at first, with no other process coming between."""

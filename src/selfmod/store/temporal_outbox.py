@@ -37,7 +37,7 @@ _NAME = update(runs).where(runs.c.id == bindparam("run"))
 
 
 class News(NamedTuple):
-    """`conversation` is a digest, since its name and its user's may be private."""
+    """A run to tell Temporal of. `conversation` is a digest, since its name and its user's may be private."""
 
     run: str
     agent: str
@@ -94,12 +94,8 @@ class TemporalOutbox:
             return None  # A process that does not use Temporal is working on it.
         others = select(func.count()).where(runs.c.agent == agent, runs.c.status == "running", ~this)
         with self._database.write(flush=False, lock=agent) as connection:
-            if (
-                StoredValues(self._database, agent).change_in(
-                    connection, turn, lambda last: max(last or 0, attempt)
-                )
-                != attempt
-            ):
+            values = StoredValues(self._database, agent)
+            if values.change_in(connection, turn, lambda last: max(last or 0, attempt)) != attempt:
                 raise Moved(f"The run {run.id} has moved to another process.")
             if run.status != "running" and connection.execute(others).scalar_one() >= places:
                 return None

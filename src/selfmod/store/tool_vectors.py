@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 
 from sqlalchemy import bindparam, delete, insert, select
 
-from selfmod.store.database import Database
+from selfmod.store.database import AgentRows
 from selfmod.store.tables import tool_vectors
 
 _MINE = tool_vectors.c.agent == bindparam("agent")
@@ -12,11 +12,7 @@ _ALL = select(tool_vectors.c.key, tool_vectors.c.vector).where(_MINE)
 _DROP = delete(tool_vectors).where(_MINE, tool_vectors.c.key == bindparam("key"))
 
 
-class ToolVectors:
-    def __init__(self, database: Database, agent: str) -> None:
-        self._database = database
-        self._agent = agent
-
+class ToolVectors(AgentRows):
     def all(self) -> dict[str, bytes]:
         with self._database.read() as connection:
             return {row.key: row.vector for row in connection.execute(_ALL, {"agent": self._agent})}

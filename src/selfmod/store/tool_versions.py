@@ -7,14 +7,14 @@ from functools import cache
 from sqlalchemy import bindparam, func, select, update
 
 from selfmod.core.messages import Json
-from selfmod.store.database import Database
+from selfmod.store.database import AgentRows
 from selfmod.store.prepared_statements import Prepared
 from selfmod.store.tables import versions
 
 
 @dataclass(frozen=True)
 class VersionRecord:
-    """`strikes` are the failures that count against its probation."""
+    """How one version of a tool has fared. `strikes` are the failures that count against its probation."""
 
     calls: int = 0
     failures: int = 0
@@ -46,11 +46,7 @@ def _setter(names: tuple[str, ...]) -> Prepared:
     return Prepared(_SET)
 
 
-class Versions:
-    def __init__(self, database: Database, agent: str) -> None:
-        self._database = database
-        self._agent = agent
-
+class Versions(AgentRows):
     def get(self, tool: str, version: str) -> VersionRecord:
         with self._database.read() as connection:
             return VersionRecord(*_GET.first(connection, self._key(tool, version)) or ())

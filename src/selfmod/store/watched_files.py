@@ -9,7 +9,7 @@ from urllib.parse import quote, unquote
 from sqlalchemy import Connection, bindparam, delete, insert, select
 
 from selfmod.core.messages import Json
-from selfmod.store.database import Database
+from selfmod.store.database import AgentRows
 from selfmod.store.tables import watched_files as table
 
 # Rows that are not stamps lie under names that no trigger can have.
@@ -23,11 +23,7 @@ _ONE = select(table.c.stamp).where(*_OF_TRIGGER, table.c.path == bindparam("path
 _DROP = delete(table).where(*_OF_TRIGGER, table.c.path == bindparam("path"))
 
 
-class WatchedFiles:
-    def __init__(self, database: Database, agent: str) -> None:
-        self._database = database
-        self._agent = agent
-
+class WatchedFiles(AgentRows):
     @contextmanager
     def read(self) -> Iterator["Rows"]:
         with self._database.read() as connection:
@@ -41,7 +37,7 @@ class WatchedFiles:
 
 
 class Rows:
-    """A stamp stands for a file's contents, and None for a file that is not there."""
+    """The watches' rows, on one connection. A stamp stands for a file's contents, and None for a missing file."""
 
     def __init__(self, connection: Connection, agent: str) -> None:
         self._connection = connection

@@ -28,7 +28,7 @@ class _Lease:
 
 
 class _Server:
-    """`main` lists the tools and is always kept. It is the default user's session, or everyone's if `shared`."""
+    """One server's sessions. `main` lists the tools and always stays: the default user's, or everyone's if `shared`."""
 
     def __init__(
         self, name: str, settings: tuple[ServerConfig, Path, bool], end: Callable[[Session], None]

@@ -1,7 +1,6 @@
-"""A server at a URL. The SDK follows redirects only within an origin; this checks addresses and sizes."""
+"""The transport to an MCP server at a URL. It checks addresses and sizes; the SDK keeps redirects within an origin."""
 
 import asyncio
-import socket
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from typing import Any
@@ -10,6 +9,7 @@ import httpx2
 from mcp.client.streamable_http import streamable_http_client
 
 from selfmod.authority.mcp.limits import MAX_MESSAGE_BYTES, Pace, ServerError
+from selfmod.authority.pinned_address import resolve, send_pinned
 from selfmod.core.config.servers import ServerConfig
 from selfmod.core.hosts import may_connect, normalize_host
 
@@ -70,31 +70,18 @@ class _Guard(httpx2.AsyncBaseTransport):
         return response
 
     async def _send_checked(self, request: httpx2.Request) -> httpx2.Response:
-        """Connect to the very address that was checked, so that a second look-up cannot give another."""
         url = request.url
         host, port = url.raw_host.decode(), url.port or (443 if url.scheme == "https" else 80)
-        found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
-        error: Exception = ServerError(f"{host} has no public address. Only the owner can add such a server")
-        for address in reachable(host, port, dict.fromkeys(str(each[4][0]) for each in found)):
-            pinned = httpx2.Request(
-                request.method,
-                url.copy_with(host=address),
-                headers=request.headers,
-                stream=request.stream,
-                extensions={**request.extensions, "sni_hostname": host},
-            )
-            try:
-                return await self._inner.handle_async_request(pinned)
-            except (httpx2.ConnectError, httpx2.ConnectTimeout) as unsent:
-                error = unsent
-        raise error
+        if not (addresses := reachable(host, port, await resolve(host, port))):
+            raise ServerError(f"{host} has no public address. Only the owner can add such a server")
+        return await send_pinned(self._inner, request, host, addresses)
 
     async def aclose(self) -> None:
         await self._inner.aclose()
 
 
 class _Body(httpx2.AsyncByteStream):
-    """A stream of events has no end, so the SDK bounds each event instead."""
+    """A response's body, limited in size and rate. A stream of events has no end, so the SDK bounds each event."""
 
     def __init__(
         self, inner: httpx2.AsyncByteStream, events: bool, pace: Pace, lose: Callable[[str], None]

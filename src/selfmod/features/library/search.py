@@ -16,7 +16,7 @@ from selfmod.core.messages import ToolSpec
 from selfmod.core.search_terms import key_words, words_of
 from selfmod.core.text import clip
 from selfmod.models.embeddings import Embeddings
-from selfmod.models.vectors import BATCH, unit
+from selfmod.models.vectors import BATCH, embed_packed, matrix_of, unit
 from selfmod.services import Services
 
 MAX_QUERY_CHARS = 1000
@@ -99,13 +99,11 @@ class ToolSearch:
         keys = [digest(embeddings.name, text)[:32] for text in self._texts]
         missing = [(key, text) for key, text in zip(keys, self._texts, strict=True) if key not in known]
         for start in range(0, len(missing), BATCH):
-            batch = dict(missing[start : start + BATCH])
-            vectors = await embeddings.embed(list(batch.values()), query=False)
-            made = {key: unit(vector).tobytes() for key, vector in zip(batch, vectors, strict=True)}
+            made = await embed_packed(embeddings, dict(missing[start : start + BATCH]))
             self._stored.change(made)
             known |= made
         # Those of a server that is down for a while are worth keeping.
         if len(known) > 2 * len(keys):
             self._stored.change({}, known.keys() - keys)
             self._vectors = {key: known[key] for key in keys}
-        return np.stack([np.frombuffer(known[key], "<f4") for key in keys])
+        return matrix_of(known[key] for key in keys)

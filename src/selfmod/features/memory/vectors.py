@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from selfmod.core.errors import ModelError
 from selfmod.models.embeddings import Embeddings
-from selfmod.models.vectors import BATCH, unit
+from selfmod.models.vectors import BATCH, embed_packed, matrix_of, unit
 from selfmod.store.memories import Memories
 
 MAX_BATCHES = 8  # For one search. A large backlog is worked off over several.
@@ -41,13 +41,9 @@ class Vectors:
             made = {}
             if missing := {key: text for key, text, vector in rows if vector is None}:
                 batches += 1
-                vectors = await self._embeddings.embed(list(missing.values()), query=False)
-                made = {key: unit(vector).tobytes() for key, vector in zip(missing, vectors, strict=True)}
+                made = await embed_packed(self._embeddings, missing)
                 self._memories.save_vectors(model, made)
-            self._append(
-                [key for key, _, _ in rows],
-                np.stack([np.frombuffer(v or made[k], "<f4") for k, _, v in rows]),
-            )
+            self._append([key for key, _, _ in rows], matrix_of(saved or made[key] for key, _, saved in rows))
 
     def _append(self, ids: list[int], block: NDArray[np.float32]) -> None:
         start, end = len(self._ids), len(self._ids) + len(ids)

@@ -17,7 +17,7 @@ _OPEN, _CLOSE = "<think>", "</think>"
 
 @dataclass
 class _Call:
-    """`extra` is what the server wants back with it, such as Gemini's signature."""
+    """A tool call as it arrives. `extra` is what the server wants back with it, such as Gemini's signature."""
 
     id: str
     name: str = ""
@@ -26,7 +26,7 @@ class _Call:
 
 
 class Chunks:
-    """`tokens` are those in, those out, and those that were cached. `written` counts the reply's characters."""
+    """A reply as it arrives. `tokens` are those in, out and cached. `written` counts its characters."""
 
     def __init__(self, name: str, emit: Emit, patience: Patience) -> None:
         self.tokens = (0, 0, 0)

@@ -40,7 +40,7 @@ _KINDS: dict[int, Kind] = {
 
 
 class ChatClient:
-    """Making one connects to nothing."""
+    """A client of one Chat Completions server. Making one connects to nothing."""
 
     def __init__(self, name: str, spec: Spec, patience: Patience) -> None:
         self._name, self._patience, self._is_ollama = name, patience, spec.provider == "ollama"

@@ -54,7 +54,7 @@ _MEANINGS: tuple[tuple[Kind, str, Kind], ...] = (
 
 @dataclass
 class Fault(Exception):
-    """`said` is the provider's own words, or its error's body. `nearest` is a model that it does have."""
+    """A provider's failure. `said` is its own words, or its error's body. `nearest` is a model that it does have."""
 
     kind: Kind
     said: object = ""

@@ -20,7 +20,7 @@ from selfmod.models.hosted.sanitize import arguments_of, encodable, fit, framed,
 
 
 class MessageMapper:
-    """The mapping for one model. Each message is mapped alone, so a longer history keeps its prefix."""
+    """Maps messages for one model, each one alone, so that a longer conversation keeps its prefix."""
 
     def __init__(self, maker: str, provider: str) -> None:
         self._maker = maker

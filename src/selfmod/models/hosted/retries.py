@@ -20,7 +20,7 @@ class Unreachable(Transient):
 
 @dataclass(frozen=True)
 class Patience:
-    """Times are in seconds. `deadline` and `max_characters` bound each attempt."""
+    """The retry policy and timeouts, in seconds. `deadline` and `max_characters` bound each attempt."""
 
     retries: int = 6
     connect_retries: int = 2

@@ -18,7 +18,8 @@ def framed(messages: Sequence[Message]) -> list[Message]:
     """Without empty replies. Some providers insist that the user has both the first word and the last."""
     kept = [each for each in messages if type(each) is not Reply or each.calls or each.text.strip()]
     opening = [_OPENING] if not kept or isinstance(kept[0], Reply) else []
-    return [*opening, *kept, *[_CARRY_ON] * (bool(kept) and isinstance(kept[-1], Reply))]
+    closing = [_CARRY_ON] if kept and isinstance(kept[-1], Reply) else []
+    return [*opening, *kept, *closing]
 
 
 def text_of(message: UserMessage | Note | ToolResult) -> str:

@@ -14,20 +14,10 @@ Effort: TypeAlias = Literal["minimal", "low", "medium", "high", "xhigh", "max"]
 _SPEC = re.compile(r"(?P<provider>gateway/[\w-]+(?=:)|[\w-]+)[:/](?P<model>[^\s:](?:.*[^\s:])?)")
 
 # These are accepted without importing pydantic-ai, which takes a second.
-COMMON_PROVIDERS = (
-    *("openai", "openai-chat", "openai-responses", "anthropic", "ollama", "openrouter", "google", "azure"),
-    *(
-        "bedrock",
-        "deepseek",
-        "groq",
-        "mistral",
-        "xai",
-        "together",
-        "fireworks",
-        "cerebras",
-        "vllm",
-        "litellm",
-    ),
+COMMON_PROVIDERS = tuple(
+    """openai openai-chat openai-responses anthropic ollama openrouter google azure
+    bedrock deepseek groq mistral xai together fireworks cerebras vllm litellm
+    """.split()  # noqa: SIM905
 )
 
 
