@@ -95,7 +95,7 @@ class Soak:
 
     async def settle(self) -> None:
         """Until every trigger's queue is empty or waits."""
-        runs = self.agent.toolbox.services.records.runs
+        runs = self.agent._toolbox.services.records.runs
         conversations = [f"trigger:{each.id}" for each in self.agent.triggers()]
         for _ in range(5):  # The schedule wakes.
             await asyncio.sleep(0)

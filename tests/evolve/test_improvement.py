@@ -24,7 +24,7 @@ def memorizes(request):
 
 
 def splits_of(process, tasks):
-    return split(tasks, process.toolbox.services.records.stored_values)
+    return split(tasks, process._toolbox.services.records.stored_values)
 
 
 async def test_a_candidate_that_memorizes_is_not_kept_and_a_general_one_is(agent, tmp_path):

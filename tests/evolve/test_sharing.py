@@ -37,7 +37,7 @@ def calendar(day: date) -> float:
 
 
 def files(process):
-    return dict(process.toolbox.services.records.history.tree().files)
+    return dict(process._toolbox.services.records.history.tree().files)
 
 
 def plain_python(folder, *arguments):
@@ -198,9 +198,9 @@ async def test_an_import_gains_no_grant_by_itself(agent, tmp_path):
     process = await agent(execution_mode="strict")
     with pytest.raises(Waiting):
         await import_tree(process, folder)
-    assert (process.log(), process.toolbox.gate.granted(None).hosts) == ([], ())
+    assert (process.log(), process._toolbox.gate.granted(None).hosts) == ([], ())
     await process.approve(process.pending()[0].id)
-    assert process.toolbox.gate.granted(None).hosts == ("127.0.0.1:9",)
+    assert process._toolbox.gate.granted(None).hosts == ("127.0.0.1:9",)
 
 
 @pytest.mark.parametrize(

@@ -108,7 +108,7 @@ async def test_every_meta_tool_of_open_mode_is_offered_when_permitted(agent):
     everything = {"secrets": {"A": {"value": "long-value"}}, "budget": {}, "mission": {"objective": "x"}}
     process = await agent("Hi", "NOT YET", open_mode=SPAWNS | {"allow_identity_change": True}, **everything)
     await process.pursue("Hi")
-    assert process.toolbox.all_meta.keys() - {*offered(process.config.model.requests[0])} == {
+    assert process._toolbox.all_meta.keys() - {*offered(process.config.model.requests[0])} == {
         "find_tools",
         "call_tool",
     }

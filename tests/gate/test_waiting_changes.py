@@ -11,12 +11,12 @@ ENTRY = call("self_prompt", action="add", label="Tone", content="Be brief.")
 
 def queue(process, user, count, kind="change"):
     """How many of `count` more requests are taken."""
-    approvals = process.toolbox.services.records.approvals
+    approvals = process._toolbox.services.records.approvals
     for taken in range(count):
         key = f"{kind} {user} {taken}"
         try:
             approvals.add(
-                Approval(key, kind, "Why", process.toolbox.services.clock.now(), user, None, Needs()), key
+                Approval(key, kind, "Why", process._toolbox.services.clock.now(), user, None, Needs()), key
             )
         except Refusal:
             return taken

@@ -28,7 +28,7 @@ async def test_a_removed_tool_goes_with_its_user(agent, home):
     assert (await write(process, "ada", balance("zq4471"))).ok
     assert (await write(process, "ada", "def zqname():\n    return 'zqresult'", "zqname")).ok
     await process.call("zqname", user="bob")
-    process.toolbox.services.records.tool_vectors.change({"key": b"zqvector"})
+    process._toolbox.services.records.tool_vectors.change({"key": b"zqvector"})
     await remove(process)
     await remove(process, "zqname")
     await process.erase_user("ada")

@@ -42,7 +42,7 @@ async def test_nothing_reads_the_finished_runs_again(agent, home):
     )
     hourly = {"type": "cron", "id": "hook", "cron_expression": "0 * * * *"}
     process = await agent(model=model, clock=(clock := FakeClock()), triggers=[hourly])
-    runs = process.toolbox.services.records.runs
+    runs = process._toolbox.services.records.runs
 
     async def fire(text):
         return await finish(process, await process.inject(TriggerEvent("hook", "manual", text)))
@@ -63,7 +63,7 @@ async def test_nothing_reads_the_finished_runs_again(agent, home):
             runs.users(), runs.openers("default", 5), runs.in_conversation("default", "trigger:hook", 5)
             (
                 runs.latest("default", "reflection", 5),
-                process.toolbox.services.records.approvals.of_runs([last.id]),
+                process._toolbox.services.records.approvals.of_runs([last.id]),
             )
         return total[0]
 

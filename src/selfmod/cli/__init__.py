@@ -8,18 +8,21 @@ from io import TextIOWrapper
 import typer
 
 from selfmod.cli import (
+    approvals,
+    chat,
     cluster,
-    decide,
+    evaluation,
     evidence,
+    export,
+    history,
     inbox,
-    learn,
-    look,
     mcp,
-    measure,
-    prepare,
+    memories,
+    prompts,
+    runs,
     serve,
-    share,
-    work,
+    setup,
+    tools,
 )
 from selfmod.cli.terminal import say, warn
 from selfmod.core.errors import SelfmodError
@@ -32,28 +35,31 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (
-    prepare.app,
-    work.app,
-    look.app,
-    decide.app,
-    learn.app,
-    inbox.app,
-    mcp.app,
-    serve.app,
-    cluster.app,
-    measure.app,
-    share.app,
-    evidence.app,
+for group in (
+    setup,
+    runs,
+    chat,
+    history,
+    tools,
+    approvals,
+    prompts,
+    memories,
+    inbox,
+    mcp,
+    serve,
+    cluster,
+    evaluation,
+    export,
+    evidence,
 ):
-    app.add_typer(commands)
+    app.add_typer(group.app)
 
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
+        from selfmod import __version__
 
-        say(f"selfmod {version('selfmod')}")
+        say(f"selfmod {__version__}")
         raise typer.Exit
 
 

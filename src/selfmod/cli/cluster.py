@@ -1,12 +1,11 @@
 """The commands for running on several machines."""
 
-import os
 from typing import Annotated
 
 import typer
 
+from selfmod.cli.find_agent import processes_for
 from selfmod.cli.options import Agent, AsJson, Drain, Manifests
-from selfmod.cli.target import processes_for
 from selfmod.cli.terminal import log_to_terminal, note, say, say_json, warn
 from selfmod.core.errors import ConfigError
 
@@ -59,16 +58,11 @@ def worker(
 @app.command("copy-home")
 def copy_home(as_json: AsJson = False) -> None:
     """Copy the store in SELFMOD_HOME, whole, into the empty database at SELFMOD_DATABASE_URL."""
-    from selfmod.store import copy_to_postgres, default_home
-    from selfmod.store.deployment import DATABASE_URL
+    from selfmod.runtime import copy_home
 
-    if not (url := os.environ.get(DATABASE_URL)):
-        raise ConfigError(
-            f"Set {DATABASE_URL} to the database, such as postgresql://user:password@host/selfmod."
-        )
-    counts = copy_to_postgres.copy_home(default_home(), url)
+    counts = copy_home.copy_home()
     if as_json:
         say_json(counts)
     else:
         say("Copied " + ", ".join(f"{name} {count:,}" for name, count in counts.items() if count) + ".")
-        note(f"The home is unchanged. While {DATABASE_URL} is set, every command uses the copy.")
+        note("The home is unchanged. While SELFMOD_DATABASE_URL is set, every command uses the copy.")

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
+from selfmod.cli.find_agent import unconfigured_process
 from selfmod.cli.options import Agent, AsJson
-from selfmod.cli.target import process_to_undo
 from selfmod.cli.terminal import say, say_json
 from selfmod.core.errors import ConfigError
 from selfmod.core.paths import user_path
@@ -25,7 +25,7 @@ def evidence(
     """Write a run's summary, patch, conversation and events to a folder."""
     if not folder:
         raise ConfigError("DIR is an empty path. Name a folder.")
-    summary = process_to_undo(agent).write_evidence(user_path(folder), run)
+    summary = unconfigured_process(agent).write_evidence(user_path(folder), run)
     if as_json:
         say_json(summary)
     else:

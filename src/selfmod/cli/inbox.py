@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
+from selfmod.cli.find_agent import process_for, records_of, run_and_stop, unconfigured_process
 from selfmod.cli.options import Agent, AsJson, User, text_or_stdin
-from selfmod.cli.target import process_for, process_to_undo, records_of, using
 from selfmod.cli.terminal import local_time, note, say, say_json, say_table
 from selfmod.core.names import DEFAULT_USER
 from selfmod.core.runs import MAX_TASK_CHARS, Run
@@ -27,7 +27,7 @@ def send(
     """Put an event in the agent's inbox, and return at once."""
     process = process_for(agent, works=False)
     event = TriggerEvent("send", "manual", text_or_stdin(text, MAX_TASK_CHARS + 1), event_id)
-    run = using(process, lambda: process.inject(event, user=user, start=False))
+    run = run_and_stop(process, lambda: process.inject(event, user=user, start=False))
     if as_json:
         say_json(run)
     else:
@@ -43,8 +43,8 @@ def runs(
     as_json: AsJson = False,
 ) -> None:
     """List the latest runs, newest first."""
-    with records_of(agent) as records:
-        found = records.runs.set_aside(limit) if aside else records.runs.newest(limit)
+    records = records_of(agent)
+    found = records.set_aside(limit) if aside else records.runs(limit)
     if as_json:
         say_json(found)
     elif found:
@@ -74,12 +74,12 @@ def retry(
     """Queue a failed or stopped run again."""
     if every == (run_id is not None):
         raise typer.BadParameter("Name one run, or pass --all. `selfmod runs --set-aside` lists them.")
-    process = process_to_undo(agent)
+    process = unconfigured_process(agent)
 
     async def queue() -> Run | list[str]:
         return await process.retry_all(start=False) if run_id is None else process.retry(run_id, start=False)
 
-    queued = using(process, queue)
+    queued = run_and_stop(process, queue)
     if as_json:
         say_json(queued)
     elif isinstance(queued, list):
@@ -98,8 +98,8 @@ def prune(
     as_json: AsJson = False,
 ) -> None:
     """Remove old runs and their messages for good. What the agent has learned stays."""
-    process = process_to_undo(agent)
-    removed = using(process, lambda: process.prune(days, set_aside=aside))
+    process = unconfigured_process(agent)
+    removed = run_and_stop(process, lambda: process.prune(days, set_aside=aside))
     if as_json:
         say_json({"removed": removed})
     else:
@@ -109,8 +109,8 @@ def prune(
 @app.command()
 def suspend(agent: Agent = None) -> None:
     """Hold every run at the end of its step, until `selfmod resume`. Events are still stored."""
-    process = process_to_undo(agent)
-    using(process, process.suspend)
+    process = unconfigured_process(agent)
+    run_and_stop(process, process.suspend)
     say(f"{process.name} is suspended.")
 
 

@@ -2,8 +2,8 @@
 
 import typer
 
+from selfmod.cli.find_agent import options_of, process_for, run_and_stop
 from selfmod.cli.options import Agent, GrantFs, GrantHost, User
-from selfmod.cli.target import options_of, process_for, using
 from selfmod.core.names import DEFAULT_USER, require_label
 
 app = typer.Typer()
@@ -19,4 +19,4 @@ def mcp(
 
     from selfmod.server.mcp import serve_stdio
 
-    using(process, lambda: serve_stdio(process, user))
+    run_and_stop(process, lambda: serve_stdio(process, user))

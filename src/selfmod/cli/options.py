@@ -26,6 +26,7 @@ ModelSpec = Annotated[
     ),
 ]
 User = Annotated[str, Option("--user", metavar="NAME", help="Who is asking.")]
+OneUser = Annotated[str | None, Option("--user", metavar="NAME", help="Only what this user gets.")]
 Conversation = Annotated[
     str | None,
     Option("--conversation", "-c", metavar="NAME", help="Go on with this one. Default: a new one."),

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
+from selfmod.cli.find_agent import processes_for
 from selfmod.cli.options import Agent, Drain, Manifests
-from selfmod.cli.target import processes_for
 from selfmod.cli.terminal import log_to_terminal, note, say, warn
 from selfmod.core.errors import SelfmodError
 from selfmod.core.paths import user_path
@@ -28,11 +28,10 @@ def serve(
     from selfmod.runtime.signals import stop_signals
     from selfmod.server.auth import load_tokens
     from selfmod.server.http_server import address_of, is_local, listen, serving
-    from selfmod.store import default_home
 
     async def main() -> None:
-        runtime, home = AgentRuntime(), default_home()
-        tokens = load_tokens(home)
+        runtime = AgentRuntime()
+        tokens = load_tokens(runtime.home)
         folders = [path.absolute() for path in map(user_path, paths or []) if path.is_dir()]
         with listen(host, port) as listener, stop_signals() as (stop, hurry):
             async with runtime:

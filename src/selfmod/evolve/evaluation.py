@@ -56,10 +56,10 @@ async def evaluate(
     progress: Progress = silent,
 ) -> Evaluation:
     """The agent is frozen, unless with `open_mode` each task may change a copy of its own."""
-    services = process.toolbox.services
+    services = process._toolbox.services
     if open_mode and not services.config.is_open:
         raise ConfigError(f"{process.name} is in strict mode, so it cannot be tried in open mode.")
-    chosen, history = tasks_for(process.toolbox.gate, tasks, match), services.records.history
+    chosen, history = tasks_for(process._toolbox.gate, tasks, match), services.records.history
     trees = [history.tree(each) for each in ([generation] if against is None else [generation, against])]
     meter = CostMeter(services.config.budget.max_cost_per_day if max_cost is None else max_cost)
     scored: list[Scored] = []

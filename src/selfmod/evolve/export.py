@@ -47,7 +47,7 @@ def export_tree(
     if not os.fspath(folder):
         raise ConfigError("The folder's path is empty. Name a folder.")
     target = user_path(folder).resolve()
-    with process.view() as toolbox:
+    with process._view() as toolbox:
         tree = toolbox.services.records.history.tree(generation)
         shared = {
             path: text for path, text in sorted(tree.files.items()) if toolbox.layout.is_exported(path, text)

@@ -34,7 +34,7 @@ async def import_tree(
 
     Raises `Refusal` if the gate refuses it, and `Waiting` if it needs a grant that the owner has yet to approve.
     """
-    source, toolbox = user_path(path), process.toolbox
+    source, toolbox = user_path(path), process._toolbox
     layout = toolbox.layout
     if not os.fspath(path) or (replace and source.is_file()):
         raise ConfigError(

@@ -43,12 +43,12 @@ async def improve(
     progress: Progress = silent,
 ) -> Improvement:
     """After an interruption, an error or a wait, the same call goes on from where this one stood."""
-    services, config = process.toolbox.services, process.config
+    services, config = process._toolbox.services, process.config
     if not config.is_open:
         raise ConfigError(
             f"{process.name} is in strict mode, so nothing can change it. Set execution_mode: open."
         )
-    chosen = tasks_for(process.toolbox.gate, tasks, match)
+    chosen = tasks_for(process._toolbox.gate, tasks, match)
     splits = split(chosen, services.records.stored_values)
     names = [getattr(each, "name", each) for each in (maker, model or process.models()[0], judge)]
     identity = digest(sorted(map(_identity, chosen)), names, config.instructions, config.prompts, live_reads)
@@ -85,10 +85,10 @@ class _Search:
     ) -> None:
         self._process, self._trials, self._meter, self._book = process, trials, meter, book
         self._splits, self._label, self._progress = splits, label, progress
-        self._history = process.toolbox.services.records.history
+        self._history = process._toolbox.services.records.history
         if "start" not in book.found:
             self._write("start", self._history.head())
-        self._start = self._best = self._process.toolbox.layout.seen_by(
+        self._start = self._best = self._process._toolbox.layout.seen_by(
             self._history.tree(book.found["start"]), DEFAULT_USER
         )
         self._tried: list[Candidate] = []
@@ -110,7 +110,10 @@ class _Search:
         caveats = trials.caveats(test, after)
         if self._best is not self._start and (failed := sum(each.failed for each in before)):
             caveats.append(f"{failed} could not be measured at the start, and count as wrong there.")
-        if self._process.toolbox.layout.seen_by(self._history.tree(), DEFAULT_USER).files != self._best.files:
+        if (
+            self._process._toolbox.layout.seen_by(self._history.tree(), DEFAULT_USER).files
+            != self._best.files
+        ):
             caveats.append(
                 "The live agent has changed in other ways meanwhile. These figures leave that out."
             )
@@ -138,7 +141,7 @@ class _Search:
                 proposal = await propose(
                     self._trials,
                     maker,
-                    self._process.toolbox.layout.seen_by(self._best, None).files,
+                    self._process._toolbox.layout.seen_by(self._best, None).files,
                     examples,
                     self._tried,
                 )
@@ -207,7 +210,7 @@ class _Search:
                 return change.generation
         patch = Patch(proposal.edits, self._best.generation, "agent", proposal.reason, scores=scores)
         patch = replace(patch, sources=tuple(proposal.sources), supersedes=tuple(proposal.supersedes))
-        return (await self._process.toolbox.gate.submit(patch)).generation
+        return (await self._process._toolbox.gate.submit(patch)).generation
 
     async def _measure(
         self, tree: Tree, name: str, tasks: Sequence[Task] = (), label: str = "", repeat: int = 0

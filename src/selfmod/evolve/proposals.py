@@ -45,10 +45,10 @@ async def propose(
     brief = _brief(f"{IMPROVE} {FOR_EMBEDDED}" if hint else IMPROVE, examples, earlier, room)
     pages = {url: text for task, _ in examples for url, text in task.replies.items()}
     async with trials.copy(files, maker) as copy:
-        history = copy.toolbox.services.records.history
+        history = copy._toolbox.services.records.history
         start = history.tree()
         run = await trials.ask(copy, brief, pages)
-        replies = copy.toolbox.services.records.journal.of_run(run.id, "reply")
+        replies = copy._toolbox.services.records.journal.of_run(run.id, "reply")
         made, edits = history.made_in([run.id]), start.edits_to(history.tree())
     if not edits and run.status == "failed":
         raise ModelError(f"The maker, {maker.name}, failed: {run.error}")

@@ -49,8 +49,8 @@ class TrialAgent(AgentProcess):
         super().__init__(f"trial-{secrets.token_hex(6)}", config, home=home)
         self.manifest = original.manifest
         self.isolation = TrialIsolation(live_reads)
-        self._original = original.toolbox.services
-        self.toolbox.gate.seed(files, original.toolbox.gate.approved())
+        self._original = original._toolbox.services
+        self._toolbox.gate.seed(files, original._toolbox.gate.approved())
 
     def _services(self, store: Store, sandbox: Sandbox) -> Services:
         """It shares the original's caches."""

@@ -74,7 +74,8 @@ class Trials:
         self._process, self._setup, self._meter, self._progress = process, setup, meter, progress
         self._user = require_label("a user", setup.user)
         self.model = meter.metered(
-            setup.model or next(iter(process.toolbox.services.models(process.options.get("model")).values()))
+            setup.model
+            or next(iter(process._toolbox.services.models(process._options.get("model")).values()))
         )
         self._others = [meter.metered(each) for each in process.config.models]
         self._judge = meter.metered(setup.judge) if setup.judge else self.model
@@ -155,7 +156,7 @@ class Trials:
 
     def caveats(self, tasks: Sequence[Task], outcomes: Sequence[Outcome]) -> list[str]:
         """Whatever makes these outcomes differ from real use."""
-        services, said = self._process.toolbox.services, []
+        services, said = self._process._toolbox.services, []
         if failed := [each for each in outcomes if each.failed]:
             said.append(
                 f"{len(failed)} could not be measured, and count as wrong. The first: {failed[0].error}"
@@ -165,7 +166,7 @@ class Trials:
                 f"{blocked} asked for the outside world, which is closed to a trial. "
                 "Give tasks `replies`, mark functions as pure, or pass --live-reads."
             )
-        if services.config.servers or self._process.toolbox[ServersFeature].in_force():
+        if services.config.servers or self._process._toolbox[ServersFeature].in_force():
             said.append("MCP servers were not connected, since their tools may have effects.")
         pairs = zip(tasks, outcomes, strict=True)
         if near := sum(t.kind == "exact" and not o.right and holds(o.reply, t.answer) for t, o in pairs):
@@ -179,7 +180,7 @@ class Trials:
             self._progress(event.text)
 
     async def _outcome(self, copy: TrialAgent, task: Task) -> Outcome:
-        began, redact = time.monotonic(), copy.toolbox.services.secrets.redact
+        began, redact = time.monotonic(), copy._toolbox.services.secrets.redact
         run = await self.ask(copy, task.task, task.replies)
         seconds, error, failed, right = time.monotonic() - began, run.error, run.status == "failed", False
         task = replace(task, task=redact(task.task), answer=redact(task.answer))

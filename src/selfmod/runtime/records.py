@@ -11,7 +11,7 @@ from selfmod.core.approvals import Approval
 from selfmod.core.errors import NotFound
 from selfmod.core.journal import JournalEntry
 from selfmod.core.names import DEFAULT_USER, require_agent_name
-from selfmod.core.runs import Run, RunRecord
+from selfmod.core.runs import Run, RunKind, RunRecord
 from selfmod.core.text import well_formed
 from selfmod.core.tree import Generation
 from selfmod.store import Records, Store
@@ -107,6 +107,28 @@ class AgentRecords:
         """The latest runs that are queued, running or waiting, newest first."""
         with self._read() as records:
             return _public(reversed(records.runs.unfinished(limit, user)))
+
+    def unfinished_ids(
+        self,
+        *,
+        user: str | None = None,
+        conversation: str | None = None,
+        kind: RunKind | None = None,
+        approval: str | None = None,
+        paused: bool = False,
+    ) -> list[str]:
+        """The ids of the unfinished runs that match, oldest first. No task is read, however long the queue is."""
+        wanted = {"user": user, "conversation": conversation, "kind": kind, "approval": approval}
+        wanted["owners_order"] = "pause" if paused else None
+        with self._home._store() as store:
+            return store.unfinished(
+                self.name, {k: well_formed(v) for k, v in wanted.items() if v is not None}
+            )
+
+    def is_held(self, run_id: str) -> bool:
+        """Whether a living process has taken on this unfinished run."""
+        with self._read() as records:
+            return records.runs.held_elsewhere(run_id, None)
 
     def set_aside(self, limit: int = 100) -> list[Run]:
         """The events that kept failing or met a limit, newest first."""

@@ -61,7 +61,7 @@ class AgentRuntime:
         return [await self.add(process) for process in found]
 
     def get_process(self, name: str) -> AgentProcess:
-        """A child goes by `parent.child`, or by its own name if that is unambiguous."""
+        """Find an agent. A child goes by `parent.child`, or by its own name if that is unambiguous."""
         if name in self._processes:
             return self._processes[name]
         children = [child for process in self._processes.values() for child in process.children.values()]
@@ -97,7 +97,7 @@ class AgentRuntime:
         return runs
 
     async def start_all(self) -> None:
-        """If one cannot start, none is left running."""
+        """Start every agent. If one cannot start, none is left running."""
         self._host, self._started = self._host or Host.join(self._deployment), True
         try:
             for process in list(self._processes.values()):
@@ -117,6 +117,7 @@ class AgentRuntime:
                 await host.leave()
 
     def status(self) -> dict[str, AgentStatus]:
+        """The status of each agent, by name."""
         return {process.name: process.status() for process in self.list_processes()}
 
     async def __aenter__(self) -> Self:
@@ -127,8 +128,9 @@ class AgentRuntime:
         await self.stop_all()
 
     async def add(self, process: AgentProcess) -> AgentProcess:
+        """Add an agent that was made elsewhere. It starts at once if the runtime has started."""
         self._require_new([process.name])
-        process.on_approval, process.runtime = process.on_approval or self._on_approval, self
+        process.on_approval, process._runtime = process.on_approval or self._on_approval, self
         if self._started:
             await process.start()
         self._processes[process.name] = process

@@ -1,6 +1,6 @@
 """A home folder's store, and each agent's part of it."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -118,6 +118,12 @@ class Store:
         with self.database.read() as connection:
             rows = connection.execute(query).all()
         return {row.agent for row in rows if not self.database.is_alive(row.holder)}
+
+    def unfinished(self, agent: str, wanted: Mapping[str, str]) -> list[str]:
+        """The ids of an agent's unfinished runs whose columns have these values, in order of arrival."""
+        query = select(runs.c.position, runs.c.id).where(runs.c.status.in_(UNFINISHED))
+        with self.database.read() as connection:  # Sorted here, or SQLite would walk all runs in order.
+            return [row.id for row in sorted(connection.execute(query.filter_by(agent=agent, **wanted)))]
 
     def records(self, name: str) -> Records:
         database = self.database

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import aclosing, contextmanager
 
+from selfmod.cli.run_display import RunDisplay
 from selfmod.cli.terminal import note, warn
-from selfmod.cli.watch import Watch
 from selfmod.core.events import Event, Finished, Started, Text
 from selfmod.core.runs import Run
 from selfmod.runtime.process import AgentProcess
@@ -17,7 +17,7 @@ class Background:
         self.foreground: str | None = None
         self._process = process
         self._user = user
-        self._working: dict[str, tuple[Run, Watch]] = {}
+        self._working: dict[str, tuple[Run, RunDisplay]] = {}
         self._held: list[tuple[Run, Event]] | None = None
         self._last: str | None = None
 
@@ -53,7 +53,7 @@ class Background:
 
     def _print(self, run: Run, event: Event) -> None:
         if run.id not in self._working:
-            self._working[run.id] = run, Watch(answer=run.kind != "spark", animate=False)
+            self._working[run.id] = run, RunDisplay(answer=run.kind != "spark", animate=False)
         watch, ended = self._working[run.id][1], isinstance(event, Finished)
         if ended:
             del self._working[run.id]

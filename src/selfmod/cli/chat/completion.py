@@ -7,14 +7,14 @@ from prompt_toolkit import completion
 from prompt_toolkit.document import Document
 
 from selfmod.cli.chat.commands import COMMANDS
-from selfmod.cli.chat.seat import Seat
+from selfmod.cli.chat.session import ChatSession
 from selfmod.cli.terminal import safe
 from selfmod.core.errors import SelfmodError
 
 
 class Completion(completion.Completer):
-    def __init__(self, seat: Seat) -> None:
-        self._seat = seat
+    def __init__(self, session: ChatSession) -> None:
+        self._session = session
 
     def get_completions(
         self, document: Document, complete_event: completion.CompleteEvent
@@ -31,12 +31,12 @@ class Completion(completion.Completer):
                     yield completion.Completion(safe(choice), -len(typed), display_meta=meta)
 
     def _arguments(self, name: str) -> dict[str, str]:
-        process = self._seat.process
+        process = self._session.process
         match name:
             case "/model":
                 return dict.fromkeys(process.models(), "")
             case "/tools":
-                return {tool.name: tool.description for tool in process.tools()}
+                return {tool.name: tool.description for tool in process.tools(user=self._session.user)}
             case "/diff" | "/undo" | "/rollback":
                 return {str(each.generation): each.reason for each in reversed(process.log(100))}
             case "/approve" | "/reject":

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from selfmod.cli.markdown import Reply
 
 
-class Watch:
+class RunDisplay:
     """The answer goes to stdout, unless `answer` is off, and all else to stderr.
 
     Without `animate` it writes only whole lines and redraws none, as it must above a prompt.
@@ -107,9 +107,6 @@ class Watch:
                     warn(f"{run.status.capitalize()}: {run.error}")
                 elif self._answer and not self._reply:
                     say(run.answer)
-                elif self._reply and not "".join(self._text).strip().endswith(run.answer.strip()):
-                    self._reply.feed(run.answer)
-                    self._reply.end()
 
     def _called(self, call: ToolCall) -> None:
         if not self._reply and (text := "".join(self._text).strip()):
@@ -169,9 +166,9 @@ def _edits_as_diff(arguments: dict[str, Json]) -> str:
     return "\n".join(lines)
 
 
-async def show_all(process: AgentProcess, stream: AsyncIterator[events.Event], answers: bool) -> Run:
+async def show_with_sparks(process: AgentProcess, stream: AsyncIterator[events.Event], answers: bool) -> Run:
     """Show a run, then its sparks and the agent's answers to their reports. Returns the last to answer."""
-    run = await Watch(answers).show(stream)
+    run = await RunDisplay(answers).show(stream)
     shown = {run.id}
     while run.kind != "spark" and run.status != "waiting":
         other = next(
@@ -182,6 +179,6 @@ async def show_all(process: AgentProcess, stream: AsyncIterator[events.Event], a
         shown.add(other.id)
         if other.kind == "spark":
             note(f"Waiting for the spark {other.id}")
-        finished = await Watch(answers and other.kind == "report").show(process.follow(other))
+        finished = await RunDisplay(answers and other.kind == "report").show(process.follow(other))
         run = finished if other.kind == "report" or finished.status == "waiting" else run
     return run

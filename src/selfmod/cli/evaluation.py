@@ -1,4 +1,4 @@
-"""The commands that score an agent, and that improve its score."""
+"""The commands that score an agent and raise its score: eval and improve."""
 
 import sys
 from datetime import datetime
@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from selfmod.cli.find_agent import options_of, process_for, run_and_stop
 from selfmod.cli.options import Agent, AsJson, GenerationNumber, ModelSpec, User
-from selfmod.cli.target import options_of, process_for, using
 from selfmod.cli.terminal import note, say, say_json, say_table, warn
 from selfmod.core.names import DEFAULT_USER
 from selfmod.core.paths import user_path
@@ -87,7 +87,7 @@ def evaluate(
     from selfmod import evolve
 
     process = process_for(agent, options_of(model), works=True)
-    result = using(
+    result = run_and_stop(
         process,
         lambda: evolve.evaluate(
             process,
@@ -171,7 +171,7 @@ def improve(
     folder = user_path(out or f"improve-{datetime.now():%Y%m%d-%H%M%S}")
     require_room_for(folder)
     try:
-        result = using(
+        result = run_and_stop(
             process,
             lambda: evolve.improve(
                 process,

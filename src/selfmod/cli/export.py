@@ -1,13 +1,13 @@
-"""The commands that carry an agent's tree out and in, and that thin out its tools."""
+"""The commands that carry an agent's tree out and in: export and import."""
 
 from typing import Annotated
 
 import typer
 
-from selfmod.cli.decide import report
+from selfmod.cli.find_agent import process_for, run_and_stop
+from selfmod.cli.history import report_change
 from selfmod.cli.options import Agent, AsJson, GenerationNumber, Reason
-from selfmod.cli.target import process_for, using
-from selfmod.cli.terminal import local_time, note, say, say_json, say_table
+from selfmod.cli.terminal import note, say, say_json
 from selfmod.core.errors import Refusal, Waiting
 
 app = typer.Typer()
@@ -65,7 +65,7 @@ def import_(
 
     process = process_for(agent, works=True)
     try:
-        new = using(
+        new = run_and_stop(
             process,
             lambda: import_tree(process, path, replace=replace, reason=reason, supersedes=supersedes or ()),
         )
@@ -76,34 +76,8 @@ def import_(
             say_json({"generation": None, "approval": waiting.approval})
         raise Waiting(f"This needs a grant, so nothing is imported yet. {waiting}") from None
     if new:
-        report(new, as_json)
+        report_change(new, as_json)
     elif as_json:
         say_json({"generation": None, "paths": []})
     else:
         say(f"{process.name} has all of that already.")
-
-
-@app.command()
-def retire(
-    names: Annotated[list[str] | None, typer.Argument(metavar="[TOOL]...", help="Remove these.")] = None,
-    agent: Agent = None,
-    days: Annotated[
-        float | None, typer.Option(min=0, max=36_500, help="Default: library.retire_after_days.")
-    ] = None,
-    every: Annotated[bool, typer.Option("--all", help="Remove all that are long unused.")] = False,
-    as_json: AsJson = False,
-) -> None:
-    """List the tools that are long unused, or remove some. `revert` brings them back."""
-    process = process_for(agent)
-    idle = process.unused_tools(days)
-    if chosen := [*(names or ()), *(idle if every else ())]:
-        report(using(process, lambda: process.retire(set(chosen))), as_json)
-    elif as_json:
-        say_json([{"name": name, "last_used": time} for name, time in idle.items()])
-    elif idle:
-        say_table(
-            ["TOOL", "LAST CALLED OR CHANGED"], [[name, local_time(time)] for name, time in idle.items()]
-        )
-        note("`selfmod retire TOOL...` removes some of these, and --all removes them all.")
-    else:
-        note("No tool is long unused.")

@@ -1,39 +1,40 @@
 """Finds the agent that `--agent` means."""
 
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from selfmod.cli.terminal import warn
-from selfmod.core.errors import ConfigError, SelfmodError
+from selfmod.core.errors import ConfigError, NotFound, SelfmodError
 from selfmod.core.messages import Json
 from selfmod.core.names import require_agent_name
 from selfmod.core.paths import user_path
 from selfmod.core.text import did_you_mean
 
 if TYPE_CHECKING:
-    from selfmod.core.config import ProcessConfig
     from selfmod.runtime.process import AgentProcess
-    from selfmod.store import Records
+    from selfmod.runtime.records import AgentRecords, HomeRecords
 
 BUILT_IN = "default"
 
 T = TypeVar("T")
 
 
+def _home() -> "HomeRecords":
+    from selfmod.runtime.records import HomeRecords
+
+    return HomeRecords()
+
+
 def _locate(agent: str | None) -> tuple[str | None, Path | None]:
     """The agent's name, where that is known without reading its manifest, and the manifest's path."""
-    from selfmod.store import Store, default_home
-
     if agent is None:
         return BUILT_IN, None
     path = user_path(agent)
     if path.suffix in (".agent", ".yaml", ".yml") or "/" in agent:
         return None, path
     agent = require_agent_name(agent)
-    with Store(default_home()) as store:
-        known = store.agents()
+    known = _home().agents()
     if agent in known or agent == BUILT_IN:
         manifest = known.get(agent)
         return agent, Path(manifest) if manifest else None
@@ -41,21 +42,19 @@ def _locate(agent: str | None) -> tuple[str | None, Path | None]:
         if file.is_file():
             return None, file
     others = f" Known agents: {', '.join(known)}." if known else " `selfmod init` writes a manifest."
-    raise ConfigError(f"No agent or manifest is named {agent}.{did_you_mean(agent, known) or others}")
+    raise NotFound(f"No agent or manifest is named {agent}.{did_you_mean(agent, known) or others}")
 
 
-@contextmanager
-def records_of(agent: str | None) -> Iterator["Records"]:
+def records_of(agent: str | None) -> "AgentRecords":
     """The agent's stored records. By name, they open whatever has become of its manifest."""
-    from selfmod.store import Store, default_home
+    from selfmod.runtime.records import AgentRecords
 
     name, path = _locate(agent)
     if name is None:
         from selfmod.runtime.manifests import load_manifest
 
         name = load_manifest(path or "").name
-    with Store(default_home()) as store:
-        yield store.records(name)
+    return AgentRecords(name)
 
 
 def options_of(
@@ -84,10 +83,8 @@ def process_for(
     from selfmod.runtime.process import AgentProcess
 
     name, path = _locate(agent)
-    if name and (parent := _parent_of(name)):
-        if name not in (children := process_for(parent, options, works=works).spawned()):
-            raise ConfigError(f"{parent} no longer has the child {name}.")
-        return children[name]
+    if name and (parent := _home().parent_of(name)):
+        return process_for(parent, options, works=works).child(name)
     if path:
         process = AgentProcess.from_manifest(path)
         if name not in (None, process.name):
@@ -103,49 +100,25 @@ def process_for(
     else:
         process = AgentProcess(name or "")
     if options:
-        process.options, process.config = options, _with_options(process.config, options)
+        process.apply_options(options)
     return process
-
-
-def _parent_of(name: str) -> str | None:
-    from selfmod.store import Store, default_home
-
-    with Store(default_home()) as store:
-        return store.parent_of(name)
-
-
-def _with_options(config: "ProcessConfig", options: dict[str, Json]) -> "ProcessConfig":
-    from selfmod.core.hosts import normalize_host
-
-    try:
-        hosts = tuple(map(normalize_host, options.get("hosts", ())))
-    except ValueError as error:
-        raise ConfigError(f"--grant-host: {error}") from None
-    more = {"hosts": hosts} | {kind: tuple(map(Path, options.get(kind, ()))) for kind in ("read", "write")}
-    grants = config.grants.model_copy(
-        update={kind: getattr(config.grants, kind) + more[kind] for kind in more}
-    )
-    return config.model_copy(update={"grants": grants})
 
 
 def has_configuration(agent: str | None) -> bool:
     """Not so for an agent that was set up in Python."""
     name, path = _locate(agent)
-    parent = name and _parent_of(name)
+    parent = name and _home().parent_of(name)
     return has_configuration(parent) if parent else path is not None or name == BUILT_IN
 
 
-def process_to_undo(agent: str | None) -> "AgentProcess":
-    """Undoing needs no configuration, so a broken or lost manifest does not stand in its way."""
+def unconfigured_process(agent: str | None) -> "AgentProcess":
+    """For what needs no configuration, such as undoing, so that a broken or lost manifest is not in the way."""
     from selfmod.runtime.process import AgentProcess
 
-    with records_of(agent) as records:
-        process = AgentProcess(records.name)
-    process.parent = _parent_of(process.name)
-    return process
+    return AgentProcess.unconfigured(records_of(agent).name)
 
 
-def using(process: "AgentProcess", action: Callable[[], Awaitable[T]]) -> T:
+def run_and_stop(process: "AgentProcess", action: Callable[[], Awaitable[T]]) -> T:
     """Run `action`, then stop the process."""
     import asyncio
 

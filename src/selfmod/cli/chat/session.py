@@ -1,4 +1,4 @@
-"""One user's place in the chat: their conversation, and the run in its foreground."""
+"""One user's chat session: their conversation, and the run in its foreground."""
 
 import asyncio
 import secrets
@@ -9,16 +9,15 @@ from contextlib import aclosing, nullcontext, suppress
 from selfmod.cli.approvals import show_approval
 from selfmod.cli.chat.background import Background
 from selfmod.cli.chat.keyboard import Keyboard, unechoed
+from selfmod.cli.run_display import RunDisplay
 from selfmod.cli.terminal import note
-from selfmod.cli.watch import Watch
 from selfmod.core.errors import Refusal
 from selfmod.core.events import Event, Started
 from selfmod.core.runs import Run
 from selfmod.runtime.process import AgentProcess
-from selfmod.store.runs import UNFINISHED
 
 
-class Seat:
+class ChatSession:
     """`keyboard` is None when the input is piped."""
 
     def __init__(
@@ -35,11 +34,14 @@ class Seat:
         if self.keyboard:
             self._remember(line)
 
-    def unfinished(self) -> list[Run]:
-        return [run for run in self.process.runs() if run.user == self.user and run.status in UNFINISHED]
-
     def objectives(self) -> list[Run]:
-        return [run for run in self.unfinished() if run.kind == "objective"]
+        ids = self.process.records.unfinished_ids(user=self.user, kind="objective")
+        return [self.process.run(each) for each in ids]
+
+    def unfinished(self) -> list[Run]:
+        """The user's objectives, and the runs of this conversation."""
+        here = self.process.records.unfinished_ids(user=self.user, conversation=self.conversation)
+        return list({run.id: run for run in (*self.objectives(), *map(self.process.run, here))}.values())
 
     def interrupt(self) -> None:
         if self.background.foreground:
@@ -78,7 +80,7 @@ class Seat:
         loop.add_signal_handler(signal.SIGINT, self.interrupt)
         try:
             with unechoed() if self.keyboard else nullcontext():
-                return await Watch().show(claimed())
+                return await RunDisplay().show(claimed())
         finally:
             self.background.foreground = None
             if not self.keyboard:

@@ -1,4 +1,4 @@
-"""The commands that come before any work: write a manifest, check one, check the machine."""
+"""The commands that set up an agent and check on it: init, validate, doctor and status."""
 
 import json
 from pathlib import Path
@@ -6,13 +6,13 @@ from typing import Annotated
 
 import typer
 
+from selfmod.cli.find_agent import options_of, process_for
 from selfmod.cli.options import Agent, AsJson, ModelSpec
-from selfmod.cli.target import options_of, process_for
 from selfmod.cli.terminal import say, say_json
 from selfmod.core.errors import ConfigError
+from selfmod.core.messages import Json
 from selfmod.core.names import require_agent_name
 from selfmod.core.paths import user_path
-from selfmod.models import require_spec
 
 app = typer.Typer()
 
@@ -23,6 +23,8 @@ def init(
     model: ModelSpec = None,
 ) -> None:
     """Write a manifest, NAME.agent."""
+    from selfmod.models import require_spec
+
     if model:
         require_spec(model)
     path = user_path(name if name.endswith((".agent", ".yaml", ".yml")) else f"{name}.agent")
@@ -84,3 +86,21 @@ def doctor(agent: Agent = None, model: ModelSpec = None, as_json: AsJson = False
         for each in findings:
             say(f"{'✓' if each.ok else '✗'} {each.part}: {each.detail}", "" if each.ok else "red")
     raise typer.Exit(not all(each.ok for each in findings))
+
+
+@app.command()
+def status(agent: Agent = None, as_json: AsJson = False) -> None:
+    """Show the agent's generation, mode and runs."""
+    process = process_for(agent)
+    figures: dict[str, Json] = process.status() | {"home": str(process.home)}
+    del figures["state"]  # That is the state of this command's own process.
+    if as_json:
+        say_json(figures)
+    else:
+        today = {
+            f"{what} today": f"{each['used']:,} of {each['limit']:,}"
+            for what, each in figures.pop("today").items()
+        }
+        if figures.pop("cost_unknown"):
+            today["dollars today"] += ", and an unknown sum for a model with no known price"
+        say("\n".join(f"{key.replace('_', ' '):<26}{value}" for key, value in (figures | today).items()))

@@ -1,16 +1,14 @@
-"""The commands for what an agent learns from its users."""
+"""The commands for the entries of the system prompt: prompts and reflect."""
 
 from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
-from selfmod.cli.decide import report
-from selfmod.cli.options import Agent, AsJson, ModelSpec, User, text_or_stdin
-from selfmod.cli.target import options_of, process_for, process_to_undo, using
-from selfmod.cli.terminal import local_time, note, say, say_facts, say_json, say_table, warn
-from selfmod.core.erasure import Remains
-from selfmod.core.memory import Memory
+from selfmod.cli.find_agent import options_of, process_for, run_and_stop
+from selfmod.cli.history import report_change
+from selfmod.cli.options import Agent, AsJson, ModelSpec, OneUser, User, text_or_stdin
+from selfmod.cli.terminal import local_time, note, say, say_facts, say_json
 from selfmod.core.names import DEFAULT_USER
 from selfmod.core.runs import Run
 
@@ -23,9 +21,7 @@ app.add_typer(prompts, name="prompts")
 def list_entries(
     context: typer.Context,
     agent: Agent = None,
-    user: Annotated[
-        str | None, typer.Option("--user", metavar="NAME", help="Only what this user gets.")
-    ] = None,
+    user: OneUser = None,
     system: Annotated[
         bool, typer.Option("--system", help="Print the system prompt as it is assembled.")
     ] = False,
@@ -75,76 +71,21 @@ def edit(
 ) -> None:
     """Replace the text of one of the agent's entries."""
     process, text = process_for(agent), text_or_stdin(content, 1_000_000)
-    report(using(process, lambda: process.prompts.edit(label, text, user)), as_json)
+    report_change(run_and_stop(process, lambda: process.prompts.edit(label, text, user)), as_json)
 
 
 @prompts.command()
 def remove(label: str, agent: Agent = None, user: User = DEFAULT_USER, as_json: AsJson = False) -> None:
     """Remove one of the agent's entries."""
     process = process_for(agent)
-    report(using(process, lambda: process.prompts.remove(label, user)), as_json)
+    report_change(run_and_stop(process, lambda: process.prompts.remove(label, user)), as_json)
 
 
 @prompts.command()
 def share(label: str, agent: Agent = None, user: User = DEFAULT_USER, as_json: AsJson = False) -> None:
     """Give every user an entry that was learned from one."""
     process = process_for(agent)
-    report(using(process, lambda: process.prompts.share(label, user)), as_json)
-
-
-@app.command()
-def memories(
-    query: Annotated[str, typer.Argument(help="What to search for. Default: the newest.")] = "",
-    agent: Agent = None,
-    user: User = DEFAULT_USER,
-    limit: Annotated[int, typer.Option("--limit", "-n", min=1, max=10_000)] = 20,
-    forget: Annotated[
-        int | None, typer.Option("--forget", metavar="ID", help="Forget this one first.")
-    ] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Search what the agent remembers of a user."""
-    process = process_for(agent)
-
-    async def work() -> tuple[Remains | None, list[Memory]]:
-        remains = None if forget is None else await process.memories.forget(forget, user)
-        return remains, await process.memories.search(query, user, limit)
-
-    remains, found = using(process, work)
-    if as_json:
-        say_json(found)
-    elif found:
-        rows = [[m.id, local_time(m.time), ", ".join(m.sources) or "-", m.content] for m in found]
-        say_table(["ID", "TIME", "UNTRUSTED SOURCE", "CONTENT"], rows)
-    else:
-        note("No memory matches.")
-    _tell_of(remains)
-
-
-@app.command()
-def erase(
-    user: str,
-    agent: Agent = None,
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Erase a user's conversations, entries, memories and recorded calls, for good."""
-    process = process_to_undo(agent)
-    if not yes:
-        typer.confirm(
-            f"Erase all that the agent {process.name} holds on {user!r}? This cannot be undone",
-            abort=True,
-            err=True,
-        )
-    erasure = using(process, lambda: process.erase_user(user))
-    report(erasure, as_json)
-    _tell_of(erasure.remains)
-
-
-def _tell_of(remains: Remains | None) -> None:
-    if remains:
-        warn(remains.notice)
-        raise typer.Exit(remains.pending)
+    report_change(run_and_stop(process, lambda: process.prompts.share(label, user)), as_json)
 
 
 @app.command()
@@ -159,15 +100,15 @@ def reflect(
     as_json: AsJson = False,
 ) -> None:
     """Have the agent review its work and edit its own entries, in five steps at most."""
-    from selfmod.cli.watch import Watch
+    from selfmod.cli.run_display import RunDisplay
 
     process = process_for(agent, options_of(model), works=True)
 
     async def work() -> Run | None:
         run = process.start_reflection(focus, user=user, introspect=introspect)
-        return run and await Watch(answer=not as_json).show(process.follow(run))
+        return run and await RunDisplay(answer=not as_json).show(process.follow(run))
 
-    run = using(process, work)
+    run = run_and_stop(process, work)
     if as_json:
         say_json(run and asdict(run))
     elif run is None:

@@ -18,7 +18,7 @@ MAX_CHARS = 20_000
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD")
 
 
-class History(history.History):
+class InputHistory(history.History):
     def __init__(self, home: Path, agent: str, user: str) -> None:
         super().__init__()
         self._path = history_path(home, agent, user)
