@@ -4,10 +4,11 @@
 # that `selfmod --help` and the sandbox's parent start without the libraries.
 
 from importlib import import_module
+from pathlib import Path
 
 
 def _modules() -> dict[str, str]:
-    with open(f"{__file__}i", encoding="utf-8") as stub:
+    with Path(__file__).with_suffix(".pyi").open(encoding="utf-8") as stub:
         imports = [line.split() for line in stub if line.startswith("from ")]
     return {name: module for _, module, _, name, *_ in imports}
 

@@ -227,7 +227,7 @@ def test_a_suspended_agent_frees_its_slots_and_waiting_runs_say_so(fleet):
     fleet.command("resume", "-a", busy, "--discard")
     assert fleet.query("SELECT id, status FROM runs WHERE agent = 'busy' ORDER BY position") == [
         (looping, "stopped"),
-        (queued, "queued"),
+        (queued, "waiting"),
     ]
 
 
