@@ -13,7 +13,7 @@ from selfmod.core.config.cron import shortest_gap
 from selfmod.core.config.triggers import TRIGGER_KEYS, TriggerConfig
 from selfmod.core.digest import digest
 from selfmod.core.erasure import Traces
-from selfmod.core.errors import ConfigError, Ended, NotFound, Refusal, TooLarge, Unsigned
+from selfmod.core.errors import Ended, NotFound, Refusal, TooLarge, Unsigned
 from selfmod.core.messages import Json
 from selfmod.core.needs import Needs
 from selfmod.core.paths import user_path
