@@ -56,11 +56,10 @@ class Needs:
     def header(self) -> str:
         """The comment with which a tool declares these needs."""
         lines = [f"{kind} = {json.dumps(items)}" for kind in _DECLARED if (items := getattr(self, kind))]
-        lines = (
-            [f"dependencies = {json.dumps(self.packages)}"] * bool(self.packages)
-            + ["[tool.selfmod]"] * bool(lines)
-            + lines
-        )
+        if lines:
+            lines.insert(0, "[tool.selfmod]")
+        if self.packages:
+            lines.insert(0, f"dependencies = {json.dumps(self.packages)}")
         return "".join(f"# {line}\n" for line in ["/// script", *lines, "///"])
 
 

@@ -134,18 +134,11 @@ class ServersFeature(YamlFeature[ServerConfig], ToolSource):
                     re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,63}", tool.name) and server in self.config.servers
                 )
                 prefixed = re.sub(r"[^A-Za-z0-9_-]", "_", f"{server}_{tool.name}")[:64]
-                options = [tool.name] * bool(plain) + [
-                    prefixed,
-                    f"{prefixed[:55]}_{digest(server, tool.name)[:8]}",
-                ]
-                if name := next(
-                    (
-                        n
-                        for n in options
-                        if n not in found and n not in taken and n not in self.toolbox.all_meta
-                    ),
-                    None,
-                ):
+                options = [prefixed, f"{prefixed[:55]}_{digest(server, tool.name)[:8]}"]
+                if plain:
+                    options.insert(0, tool.name)
+                used = (found, taken, self.toolbox.all_meta)
+                if name := next((n for n in options if not any(n in names for names in used)), None):
                     found[name] = (server, tool)
         return found
 

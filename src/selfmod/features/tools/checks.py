@@ -178,7 +178,9 @@ class Examination:
             if not bundle.examples:
                 return False
             failed = await failed_examples(self.tools, worker, bundle, bundle.examples)
-        signs = (OUT_OF_REACH, *("PermissionError", "FileNotFoundError") * bool(bundle.needs.folders))
+        signs = (
+            [OUT_OF_REACH, "PermissionError", "FileNotFoundError"] if bundle.needs.folders else [OUT_OF_REACH]
+        )
         beyond = {
             e.group for e, got in failed.items() if isinstance(e, Example) and any(s in got for s in signs)
         }

@@ -7,7 +7,7 @@ from functools import partial
 
 from selfmod.core.errors import Refusal
 from selfmod.core.phrases import COPY_OF
-from selfmod.core.tree import Patch
+from selfmod.core.tree import Patch, Tree
 from selfmod.features.tools.catalog import Catalog
 from selfmod.features.tools.copies import shape_of
 from selfmod.features.tools.lint import require_links
@@ -67,18 +67,19 @@ def enforce(tools: ToolSet, change: Change) -> None:
         _no_twins(set(impact.written & after.own.keys()), after)
         _no_copies(change.patch, impact.written, before, after)
         _require_links(impact, lambda name: False)
-        had, has = (
-            sum(len(each.own) for each in tools.catalogs(tree).values())
-            for tree in (change.before, change.after)
-        )
-        if has > max(MAX_TOOLS, had):
-            raise Refusal(f"an agent may have {MAX_TOOLS:,} tools.")
+    touched = any(map(tool_at, change.patch.edits))
+    if touched and _count(tools, change.after) > max(MAX_TOOLS, _count(tools, change.before)):
+        raise Refusal(f"an agent may have {MAX_TOOLS:,} tools.")
 
 
 def enforce_revert(tools: ToolSet, change: Change) -> None:
     """Undoing may go without the configuration, so a tool that was never in the tree is taken for the owner's."""
     for impact in impacts(tools, change):
         _require_links(impact, partial(_was_never_stored, tools, impact.after.user))
+
+
+def _count(tools: ToolSet, tree: Tree) -> int:
+    return sum(len(each.own) for each in tools.catalogs(tree).values())
 
 
 def _was_never_stored(tools: ToolSet, user: str | None, name: str) -> bool:

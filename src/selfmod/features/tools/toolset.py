@@ -29,14 +29,10 @@ class ToolSet:
     """Making one raises `ConfigError` for a tool of the owner's that cannot be used."""
 
     def __init__(self, toolbox: Toolbox, stored: Callable[[Tree], Mapping[str, str]]) -> None:
-        self.toolbox, self.services, self._stored = toolbox, toolbox.services, stored
-        services = self.services
-        self.config, self.records, self.secrets, self.clock = (
-            services.config,
-            services.records,
-            services.secrets,
-            services.clock,
-        )
+        services = toolbox.services
+        self.toolbox, self.services, self._stored = toolbox, services, stored
+        self.config, self.records = services.config, services.records
+        self.secrets, self.clock = services.secrets, services.clock
         self.owned = OwnerTools(self.config, services.base, self.secrets, toolbox.all_meta)
         self.owned.grant(
             services.grants.owners, lambda needs: services.grants.lacking(needs, services.grants.owners)
