@@ -74,6 +74,15 @@ def test_a_users_own_tool_is_tried_and_shared(console):
     assert [tool["user"] for tool in client.get(f"{API}/tools").json()["items"]] == [None, "ann"]
 
 
+def test_a_users_entry_is_shared(console):
+    page, entry = console.page, {"action": "add", "label": "Tone", "content": "Be brief."}
+    console.served.client.post(f"{API}/tools/self_prompt/call", json={"user": "ann", "arguments": entry})
+    console.open("#/analyst/prompts")
+    press(page, "Share…")
+    press(page, "Share")
+    expect(page.get_by_role("article", name="Tone")).to_contain_text("every user")
+
+
 def test_settings_share_tools_and_bound_the_history(console):
     page = console.page
     console.open("#/analyst/settings")

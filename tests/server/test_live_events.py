@@ -1,6 +1,7 @@
 import asyncio
 import json
 
+from selfmod import Run
 from selfmod.server.live_events import MAX_BACKLOG_BYTES, Reader
 from selfmod.server.sse import frame
 from tests.support.agents import entry, selfmod, until
@@ -74,3 +75,17 @@ async def test_a_failure_within_a_stream_is_its_last_frame_and_told_only_to_the_
     assert (
         vague["error"]["message"] == "The server cannot do this now. Try later." != full["error"]["message"]
     )
+
+
+async def test_a_run_is_sent_with_only_its_public_fields(serve):
+    api = await serve(otherwise="Hello.")
+    async with api.stream("GET", f"{api.url}/api/events") as reply:
+        lines = reply.aiter_lines()
+        await read_until(lines, type="ready")
+        sent = frames((await api.post("/tasks", json={"task": "Hi.", "mode": "stream"})).text)
+        sent += await read_until(lines, type="finished")
+    run = sent[0]["run"]
+    sent += frames((await api.get(f"/runs/{run['id']}/events")).text)
+    sent += (await api.get(f"/conversations/{run['conversation']}")).json()["items"]
+    runs = [each["run"] for each in sent if "run" in each] + (await api.get("/runs")).json()["items"]
+    assert [tuple(each) for each in runs] == [Run.__match_args__] * 8

@@ -69,7 +69,7 @@ async def test_an_irreversible_tool_is_refused_by_every_way_in(agent):
     update = create | {"tool_name": "double", "reason": "Again."}
     for name, arguments in [
         ("create_tool", create),
-        ("call_tool", {"tool_name": "update_tool", "arguments": update}),
+        ("update_tool", update),
         ("double", one),
         ("call_tool", {"tool_name": "double", "arguments": one}),
     ]:

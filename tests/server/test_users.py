@@ -1,7 +1,8 @@
 import pytest
 
+from selfmod import TriggerEvent
 from selfmod.testing import ToolResult, call, last_text
-from tests.support.agents import ADD, entry, install, offered, update
+from tests.support.agents import ADD, entry, finish, install, offered, update
 
 BROKEN = "def add(a: int, b: int) -> int:\n    return a + b if a < 100 else None.b\n"
 COUNTER = "seen = []\ndef count():\n    seen.append(1)\n    return len(seen)\n"
@@ -154,3 +155,13 @@ async def test_a_history_longer_than_the_context_is_quoted_from_its_end(serve, n
     run = await chat(api, [{"role": "system", "content": "Speak French."}, *history], **name)
     assert all(part in run.task for part in ("Speak French.", "M59 ", "are left out", "Well?"))
     assert ("M0 " in run.task, len(run.task) < 13_000) == (False, True)
+
+
+async def test_a_request_that_meets_a_full_queue_keeps_its_conversation(serve):
+    api = await serve(otherwise="Hello.", max_queue=1)
+    first = await chat(api, said("Hi."), user="ann")
+    waiting = await api.process.inject(TriggerEvent("send", "manual", "Go."), start=False)
+    body = {"model": "a", "user": "ann", "messages": said("Hi.", "Hello.", "More.")}
+    assert (await api.chat.post(f"{api.url}/v1/chat/completions", json=body)).status_code == 429
+    await finish(api.process, waiting)
+    assert (await chat(api, body["messages"], user="ann")).conversation == first.conversation

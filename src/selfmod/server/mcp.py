@@ -27,16 +27,6 @@ mend one with update_tool. To use a new tool at once, pass call_with, or use cal
 A refusal changes nothing and says what to mend. If a change waits for approval, tell the user: the owner decides \
 with `selfmod pending` and `selfmod approve`."""
 
-CALL_TOOL = ToolSpec(
-    "call_tool",
-    "Call a tool by name, such as one that you have just made and that is not in your list yet.",
-    {
-        "type": "object",
-        "properties": {"tool_name": {"type": "string"}, "arguments": {"type": "object"}},
-        "required": ["tool_name"],
-    },
-)
-
 log = logging.getLogger("selfmod")
 
 
@@ -47,26 +37,16 @@ class Offer:
         self._process, self._user = process, user
 
     async def specs(self) -> list[ToolSpec]:
-        offered = await self._process.offered(self._user, in_run=False)
-        return [CALL_TOOL, *(spec for spec in offered if spec.name != CALL_TOOL.name)]
+        return await self._process.offered(self._user, in_run=False)
 
     async def call(self, name: str, arguments: dict[str, Json]) -> tuple[str, bool]:
         try:
-            if name == CALL_TOOL.name:
-                name, arguments = _unwrapped(arguments)
             result = await self._process.call(name, arguments, user=self._user, confirmed=False)
         except Refusal as refusal:
             return f"{REFUSED}{refusal}", False
         except SelfmodError as error:
             return str(error), False
         return result.text, result.ok
-
-
-def _unwrapped(given: dict[str, Json]) -> tuple[str, dict[str, Json]]:
-    name, arguments = given.get("tool_name"), given.get("arguments")
-    if not isinstance(name, str) or name == CALL_TOOL.name or not isinstance(arguments, dict | None):
-        raise Refusal("call_tool takes tool_name, the name of another tool, and arguments, an object.")
-    return name, arguments or {}
 
 
 class _Handlers:

@@ -8,6 +8,11 @@ import { html, link, useEffect, useState } from "../view.js";
 function Editing({ agent, verb, entry, onClose }) {
   const target = { label: entry.label, user: entry.user ?? "default", generation: entry.generation };
   const submit = (fields) => post(at(agent, "prompts", verb), { ...target, ...fields });
+  if (verb === "share") {
+    return html`<${Dialog} title=${`Share ${entry.label}?`} verb="Share" onSubmit=${submit} onClose=${onClose}>
+      <p>It moves from the system prompt of ${visible(entry.user)} to that of every user.</p>
+    <//>`;
+  }
   return verb === "edit"
     ? html`<${Dialog} title=${`Edit ${entry.label}`} verb="Save" onSubmit=${submit} onClose=${onClose}>
         <label>Content<textarea name="content" rows="8" required defaultValue=${entry.content} /></label>
@@ -25,6 +30,7 @@ function Entry({ agent, entry, onChoose }) {
       ${own
         ? html`<${Badge}><${Icon} name="lock" />Yours, locked<//>`
         : html`<button class="quiet" onClick=${() => onChoose({ verb: "edit", entry })}>Edit</button>
+            ${entry.user !== null && html`<button class="quiet" onClick=${() => onChoose({ verb: "share", entry })}>Share…</button>`}
             <button class="quiet" onClick=${() => onChoose({ verb: "remove", entry })}>Delete</button>`}
     </div>
     <p class="prose">${visible(entry.content)}</p>
