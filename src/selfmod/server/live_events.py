@@ -53,7 +53,8 @@ class Reader:
     async def frames(self) -> AsyncGenerator[bytes, None]:
         while self._frames or not self._ended:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._woken.wait(), KEEP_ALIVE_SECONDS)
+                async with asyncio.timeout(KEEP_ALIVE_SECONDS):
+                    await self._woken.wait()
             self._woken.clear()
             frames, self._frames, self.backlog = self._frames, [], 0
             yield b"".join(frames) or KEEPALIVE_COMMENT

@@ -8,11 +8,12 @@ from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from selfmod.features.triggers.webhooks import MAX_BODY_BYTES as MAX_HOOK_BYTES
+from selfmod import AgentProcess
 from selfmod.server.auth import Role, Tokens, may, names_loopback
 from selfmod.server.errors import HttpError, explain
 from selfmod.server.state import ServerState
 
+MAX_HOOK_BYTES = AgentProcess.MAX_WEBHOOK_BYTES
 MAX_BODY_BYTES = 16_000_000
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 MAX_VALUES = 200_000  # Each costs far more to parse than its bytes, and all agents wait meanwhile.

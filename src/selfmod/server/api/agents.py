@@ -6,11 +6,9 @@ from typing import Literal
 
 from fastapi import APIRouter
 
+from selfmod import AgentStatus, Mission, Trigger
 from selfmod.core.config.triggers import TRIGGER_KEYS
 from selfmod.core.messages import Json
-from selfmod.features.mission import Mission
-from selfmod.features.triggers import Trigger
-from selfmod.runtime.status import AgentStatus
 from selfmod.server.schemas import Body, Cursor, Limit, Page, page
 from selfmod.server.state import Process, State
 

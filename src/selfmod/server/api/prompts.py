@@ -6,11 +6,10 @@ from typing import Annotated
 from fastapi import APIRouter
 from pydantic import Field
 
+from selfmod import PromptEntry, Room
 from selfmod.core.errors import Conflict
 from selfmod.core.names import DEFAULT_USER, label_key
 from selfmod.core.tree import Generation
-from selfmod.features.prompts.entries import Room
-from selfmod.features.prompts.paths import PromptEntry
 from selfmod.runtime.process import AgentProcess
 from selfmod.server.schemas import Body, Cursor, Label, Limit, Page, page
 from selfmod.server.state import Process

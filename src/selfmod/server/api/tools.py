@@ -4,14 +4,13 @@ from dataclasses import dataclass
 
 from fastapi import APIRouter
 
+from selfmod import ToolInfo
 from selfmod.core.errors import ConfigError, NotFound
 from selfmod.core.examples import Example
 from selfmod.core.messages import Json
 from selfmod.core.names import DEFAULT_USER, file_name, require_user
 from selfmod.core.text import did_you_mean, well_formed
 from selfmod.core.tree import Generation
-from selfmod.features.tools.info import ToolInfo
-from selfmod.features.tools.source import read_tool
 from selfmod.server.schemas import Body, Cursor, Label, Limit, Page, page
 from selfmod.server.state import Process
 
@@ -71,11 +70,9 @@ async def get_tool(process: Process, tool: str, user: Label | None = None) -> To
 @router.get("/{tool}/tests")
 async def get_tests(process: Process, tool: str, user: Label | None = None) -> Tests:
     """Its doctests, and the owner's checks."""
-    source, checks = (await get_tool(process, tool, user)).source, process.config.checks.get(tool, ())
-    return Tests(
-        read_tool(tool, source).examples if source else (),
-        [check.model_dump(exclude_unset=True) for check in checks],
-    )
+    examples = process.tool_examples(await get_tool(process, tool, user))
+    checks = process.config.checks.get(tool, ())
+    return Tests(examples, [check.model_dump(exclude_unset=True) for check in checks])
 
 
 @router.post("/{tool}/call")
