@@ -94,10 +94,8 @@ class Budget:
                 self._exceeded(run, counter, "run")
 
     def _used_by(self, run: RunRecord) -> dict[str, float]:
-        family = [
-            run,
-            *(other for other in (self._runs.family(run.root) if run.root else ()) if other.id != run.id),
-        ]
+        relatives = self._runs.family(run.root) if run.root else []
+        family = [run, *(other for other in relatives if other.id != run.id)]
         return {
             counter: sum(each.spent(counter) for each in family) for counter in _SETTINGS if counter != "runs"
         }

@@ -8,12 +8,7 @@ from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
-from selfmod.authority.host_call_payloads import (
-    Failure,
-    action_line,
-    encode_base64,
-    how_to_declare,
-)
+from selfmod.authority.host_call_payloads import Failure, action_line, encode_base64, how_to_declare
 from selfmod.authority.http_request import HttpRequest
 from selfmod.authority.pinned_address import resolve, send_pinned
 from selfmod.core.errors import Refusal

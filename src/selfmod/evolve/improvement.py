@@ -54,17 +54,17 @@ async def improve(
     identity = digest(sorted(map(_identity, chosen)), names, config.instructions, config.prompts, live_reads)
     with open_progress_file(
         process.home / "improvements" / digest(process.name)[:16], identity[:16], restart
-    ) as book:
-        if book.found:
+    ) as saved:
+        if saved.found:
             progress("Going on from where the last attempt stopped. --restart starts again.")
-        meter = CostMeter(max_cost, max_minutes * 60, book.spent)
+        meter = CostMeter(max_cost, max_minutes * 60, saved.spent)
         setup = Setup(model, judge, jobs=jobs, live_reads=live_reads)
         async with Trials(process, setup, meter, progress) as trials:
             label = Path(tasks).name if isinstance(tasks, str | os.PathLike) else "tasks"
-            search = _Search(process, trials, meter, book, splits, label, progress)
+            search = _Search(process, trials, meter, saved, splits, label, progress)
             result = await search.run(meter.metered(maker) if maker else trials.model, candidates)
         if result.finished:
-            book.discard()
+            saved.discard()
         return result
 
 
@@ -78,18 +78,18 @@ class _Search:
         process: AgentProcess,
         trials: Trials,
         meter: CostMeter,
-        book: ProgressFile,
+        saved: ProgressFile,
         splits: Mapping[str, list[Task]],
         label: str,
         progress: Progress,
     ) -> None:
-        self._process, self._trials, self._meter, self._book = process, trials, meter, book
+        self._process, self._trials, self._meter, self._saved = process, trials, meter, saved
         self._splits, self._label, self._progress = splits, label, progress
         self._history = process._toolbox.services.records.history
-        if "start" not in book.found:
+        if "start" not in saved.found:
             self._write("start", self._history.head())
         self._start = self._best = self._process._toolbox.layout.seen_by(
-            self._history.tree(book.found["start"]), DEFAULT_USER
+            self._history.tree(saved.found["start"]), DEFAULT_USER
         )
         self._tried: list[Candidate] = []
 
@@ -130,7 +130,7 @@ class _Search:
             held = await self._measure(self._best, VALIDATION)
             if sum(not each.right and not each.failed for each in held) < 2:
                 return "Too few validation tasks are left wrong to show a gain."
-            if (key := f"proposal {number}") not in self._book.found:
+            if (key := f"proposal {number}") not in self._saved.found:
                 if not self._can_afford(held):
                     return "The rest of the budget was needed for the test."
                 examples = await self._examples(number)
@@ -138,15 +138,10 @@ class _Search:
                     return "No training task fails, so there is nothing to study."
                 self._progress(f"Candidate {number}: {maker.name} studies the failures")
                 # No user's entries, which the maker could copy into something that all users get.
-                proposal = await propose(
-                    self._trials,
-                    maker,
-                    self._process._toolbox.layout.seen_by(self._best, None).files,
-                    examples,
-                    self._tried,
-                )
+                shared = self._process._toolbox.layout.seen_by(self._best, None).files
+                proposal = await propose(self._trials, maker, shared, examples, self._tried)
                 self._write(key, asdict(proposal))
-            self._tried.append(tried := await self._try(number, Proposal(**self._book.found[key]), held))
+            self._tried.append(tried := await self._try(number, Proposal(**self._saved.found[key]), held))
             self._progress(f"Candidate {number}: {tried.verdict}")
         return f"It reached --candidates, which is {candidates}."
 
@@ -185,8 +180,8 @@ class _Search:
             return replace(candidate, verdict="Not kept: it is no better on unseen tasks.")
         if found.p > PROMISING or (found.p > SURE and not await self._wins_again(tree, number)):
             return replace(candidate, verdict="Not kept: its gain on unseen tasks could be chance.")
-        rights = (score_of(each).right for each in (held, outcomes))
-        scores = Scores(next(rights), next(rights), len(held), self._label, self._trials.model.name)
+        before, after = score_of(held).right, score_of(outcomes).right
+        scores = Scores(before, after, len(held), self._label, self._trials.model.name)
         try:
             generation = await self._keep(proposal, scores)
         except Refusal as refusal:
@@ -225,7 +220,7 @@ class _Search:
             first = outcome.failed and f"failed {key(task)}" not in found
             self._write(f"failed {key(task)}" if first else key(task), vars(outcome))
 
-        found = self._book.found
+        found = self._saved.found
         if new := [task for task in tasks if key(task) not in found]:
             await self._trials.outcomes(
                 tree.files, new, f"{label or f'Generation {tree.generation}'}, {name}", keep
@@ -237,4 +232,4 @@ class _Search:
         return [Outcome(**found[key(task)]) for task in tasks]
 
     def _write(self, key: str, value: Json) -> None:
-        self._book.write(key, value, self._meter.spent)
+        self._saved.write(key, value, self._meter.spent)

@@ -75,12 +75,10 @@ def _brief(
         }
         if task.kind not in ("exact", "numeric"):
             shown["match"] = task.kind
-        if outcome:
-            shown |= (
-                {"right": True}
-                if outcome.right
-                else {"got": clip(outcome.reply or outcome.error, room // 40)}
-            )
+        if outcome and outcome.right:
+            shown["right"] = True
+        elif outcome:
+            shown["got"] = clip(outcome.reply or outcome.error, room // 40)
         line = json.dumps(shown, ensure_ascii=False)
         if len(line) <= room - sum(map(len, lines)) or task is examples[0][0]:
             lines.append(line)

@@ -87,9 +87,8 @@ class Trials:
     async def __aenter__(self) -> Self:
         self._home = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="selfmod-"))).resolve()
         self._stack.push_async_callback(self._meter.close)
-        self._stack.push_async_callback(
-            Host.join(Deployment.of(self._home)).leave
-        )  # So that one sandbox serves every copy.
+        host = Host.join(Deployment.of(self._home))  # So that one sandbox serves every copy.
+        self._stack.push_async_callback(host.leave)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -186,19 +185,16 @@ class Trials:
         task = replace(task, task=redact(task.task), answer=redact(task.answer))
         if run.status == "done":
             try:
-                judged = task.kind == "judge"
-                right = (
-                    await judged_right(self._judge, task, run.answer)
-                    if judged
-                    else is_right(task, run.answer)
-                )
+                if task.kind == "judge":
+                    right = await judged_right(self._judge, task, run.answer)
+                else:
+                    right = is_right(task, run.answer)
             except ModelError as failure:
                 error, failed = redact(str(failure)), True
         self._failures = self._failures + 1 if failed else 0
         if self._failures >= MAX_FAILURES_IN_A_ROW:
             raise SelfmodError(f"{self._failures} tasks in a row could not be measured. The last: {error}")
-        texts = (clip(text, KEPT_CHARS) for text in (task.task, task.answer, run.answer))
-        question, expected, reply = texts
+        question, expected, reply = (clip(text, KEPT_CHARS) for text in (task.task, task.answer, run.answer))
         blocked = run.conversation in copy.isolation.blocked
         costs = (run.model_calls, run.tokens, run.dollars, seconds)
         return Outcome(task.name, question, expected, reply, right, error, failed, blocked, *costs)

@@ -92,12 +92,9 @@ class Memories(AgentRows):
     def resembling(self, shelf: str, words: Sequence[str], limit: int) -> list[int]:
         """The ids of those that share most of the rarer `words`, best first."""
         with self._database.read() as connection:
-            terms = self._rarer(connection, shelf, words)
-            return (
-                self._database.words.ranked(connection, [list(terms)], terms, MAX_CANDIDATES, limit)
-                if terms
-                else []
-            )
+            if not (terms := self._rarer(connection, shelf, words)):
+                return []
+            return self._database.words.ranked(connection, [list(terms)], terms, MAX_CANDIDATES, limit)
 
     def later(self, shelf: str, query: str, found: Sequence[Memory]) -> tuple[list[int], list[int]]:
         """The ids of memories that may correct those `found` for `query`: they are newer than the best of them.
@@ -111,10 +108,8 @@ class Memories(AgentRows):
         held = Counter(word for text in texts for word in text)
         words = [word for word, count in held.most_common() if word in texts[0] or 2 * count > len(found)]
         with self._database.read() as connection:
-            asked, said = (
-                self._rarer(connection, shelf, key_words(query)),
-                self._rarer(connection, shelf, words),
-            )
+            asked = self._rarer(connection, shelf, key_words(query))
+            said = self._rarer(connection, shelf, words)
 
             def first(
                 *groups: Collection[str], most: int = MAX_CANDIDATES, without: Collection[str] = ()
@@ -181,11 +176,8 @@ def index_all(database: Database, connection: Connection) -> None:
 
 
 def remove_memories(database: Database, connection: Connection, *conditions: ColumnElement[bool]) -> None:
-    if (
-        ids := connection.execute(delete(memories).where(*conditions).returning(memories.c.id))
-        .scalars()
-        .all()
-    ):
+    removal = delete(memories).where(*conditions).returning(memories.c.id)
+    if ids := connection.execute(removal).scalars().all():
         database.words.remove(connection, ids)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import Connection, and_, delete, exists, func, select
+from sqlalchemy import ColumnElement, Connection, Table, and_, delete, exists, func, select
 
 from selfmod.core.runs import CANCELLED, EVENTS, MESSAGES
 from selfmod.store.database import Database
@@ -70,26 +70,17 @@ class Pruning:
         connection.execute(delete(approvals).where(*calls))
         for user, name in places:
             # An edited program's state is journaled when it changes. A trigger keeps its last, however old.
-            states = (
-                journal.c.agent == self.agent,
-                journal.c.user == user,
-                journal.c.conversation == name,
-                STATE_ENTRY,
-            )
-            last = connection.execute(select(func.max(journal.c.id)).where(*states)).scalar()
+            states = and_(self._in(journal, user, name), STATE_ENTRY)
+            last = connection.execute(select(func.max(journal.c.id)).where(states)).scalar()
             if last:
                 kept = last if name.startswith((EVENTS, MESSAGES)) else 0
                 gone = ~exists().where(runs.c.id == journal.c.run)
-                connection.execute(delete(journal).where(*states, gone, journal.c.id != kept))
-            left = select(runs.c.id).where(
-                runs.c.agent == self.agent, runs.c.user == user, runs.c.conversation == name
-            )
-            if not connection.execute(left.limit(1)).first():
-                key = (
-                    conversations.c.agent == self.agent,
-                    conversations.c.user == user,
-                    conversations.c.name == name,
-                )
-                connection.execute(delete(conversations).where(*key))
+                connection.execute(delete(journal).where(states, gone, journal.c.id != kept))
+            if not connection.execute(select(runs.c.id).where(self._in(runs, user, name)).limit(1)).first():
+                connection.execute(delete(conversations).where(self._in(conversations, user, name)))
                 turn = turn_key(self.agent, user, name)
                 connection.execute(delete(marks).where(marks.c.agent == self.agent, marks.c.name == turn))
+
+    def _in(self, table: Table, user: str, conversation: str) -> ColumnElement[bool]:
+        name = table.c.name if table is conversations else table.c.conversation
+        return and_(table.c.agent == self.agent, table.c.user == user, name == conversation)
