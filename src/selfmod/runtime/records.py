@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
+from pathlib import Path
 from typing import Self
 
 from selfmod.core.approvals import Approval
@@ -13,12 +14,14 @@ from selfmod.core.journal import JournalEntry
 from selfmod.core.names import DEFAULT_USER, require_agent_name
 from selfmod.core.runs import Run, RunKind, RunRecord
 from selfmod.core.text import well_formed
-from selfmod.core.tree import Generation
+from selfmod.core.tree import Generation, diff
 from selfmod.store import Records, Store
 from selfmod.store.deployment import Deployment
 from selfmod.store.journal import KINDS
 from selfmod.store.runs import UNFINISHED
 from selfmod.store.waits import SUSPENDED
+
+_PROGRAM = Path(__file__).parents[1] / "features" / "program" / "program.py"
 
 
 def is_unfinished(run: Run) -> bool:
@@ -209,10 +212,10 @@ class AgentRecords:
 
     def diff(self, generation: int) -> str:
         """What a generation changed, as a unified diff."""
-        from selfmod.features.program.source import readable_diff
-
+        # To import the program's feature for its shipped text would make `selfmod show` half as slow again.
+        shipped = {_PROGRAM.name: _PROGRAM.read_text(encoding="utf-8")}
         with self._read() as records:
-            return readable_diff(*records.history.before_and_after(generation))
+            return diff(*records.history.before_and_after(generation), shipped)
 
     def last_change(self) -> Generation | None:
         """The newest change that is still in force, which is what a plain undo reverts."""
