@@ -70,6 +70,8 @@ class Pool:
             await process.start()
         except BaseException:
             self._busy.discard(process)
+            if self._spare:  # It was forked at the same moment, so it may have met the same trouble.
+                self._spare.end()
             raise
         return process
 
