@@ -35,7 +35,9 @@ async def test_each_users_tool_is_listed_read_called_and_shared(serve):
 
     assert (await api.chat.post("/tools/code/share", json={"user": ann})).status_code == 403
     assert (await api.post("/tools/code/share")).status_code == 400
-    assert (await api.post("/tools/code/share", json={"user": ann})).json()["generation"] == 4
+    read = {"user": ann, "source": (await api.get("/tools/code", params={"user": ann})).json()["source"]}
+    assert (await api.post("/tools/code/share", json=read | {"source": "older"})).status_code == 409
+    assert (await api.post("/tools/code/share", json=read)).json()["generation"] == 4
     assert (await api.get("/tools/code")).json()["user"] is None
     for user, result in (("carol", "1"), ("bob", "2")):
         assert (await api.post("/tools/code/call", json={"user": user})).json()["text"] == result

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from selfmod.core.errors import Refusal
 from selfmod.core.hosts import normalize_host
 from selfmod.core.messages import Json
-from selfmod.core.requirements import normalize_requirement
 from selfmod.core.text import clip, did_you_mean
 
 MAX_ITEMS = 50
@@ -80,6 +79,8 @@ def needs_in(source: str) -> Needs:
             " Put it above `# [tool.selfmod]`." if key == "dependencies" else did_you_mean(key, _DECLARED)
         )
         raise Refusal(f"the header has an unknown key under [tool.selfmod], {clip(key, 50)}.{advice}")
+    from selfmod.core.requirements import normalize_requirement  # Commands that only read start without it.
+
     lists = {kind: _strings(kind, items) for kind, items in ours.items()}
     try:
         lists["hosts"] = [normalize_host(host) for host in lists.get("hosts", ())]

@@ -497,9 +497,16 @@ class AgentProcess:
         await remote.refresh()
         return remote.errors()
 
-    async def share_tool(self, name: str, user: str | None = None) -> Generation:
-        """Make one user's tool everyone's. `user` is needed only if several have a tool of that name."""
-        return await tools_api.share(self._toolbox[ToolsFeature].tools, name, user and require_user(user))
+    async def share_tool(
+        self, name: str, user: str | None = None, *, source: str | None = None
+    ) -> Generation:
+        """Make one user's tool everyone's. `user` is needed only if several have a tool of that name.
+
+        With the `source` that you read, it is refused if the tool has changed since.
+        """
+        return await tools_api.share(
+            self._toolbox[ToolsFeature].tools, name, user and require_user(user), source
+        )
 
     def unused_tools(self, days: float | None = None) -> dict[str, datetime]:
         """The agent's tools that have long been neither called nor changed, each with when it last was."""

@@ -42,6 +42,11 @@ _TRY_TABLES = f"DO $$ BEGIN LOCK TABLE {', '.join(metadata.tables)} IN ROW EXCLU
 
 log = logging.getLogger("selfmod")
 
+# A partial index is partial here too. Saying so in tables.py would make every command load this dialect.
+for _table in metadata.tables.values():
+    for _index in _table.indexes:
+        _index.dialect_options["postgresql"]["where"] = _index.dialect_options["sqlite"]["where"]
+
 
 def _key(name: str) -> int:
     return int.from_bytes(hashlib.sha256(f"selfmod {name}".encode()).digest()[:8], signed=True)

@@ -152,14 +152,7 @@ runs = Table(
     Column("cost_unknown", Boolean, nullable=False, server_default=false()),
     Column("spent_earlier", JSON, nullable=False, server_default="{}"),
     Index("runs_by_conversation", "agent", "user", "conversation", "position"),
-    Index(
-        "runs_set_aside",
-        "agent",
-        "status",
-        "position",
-        sqlite_where=TROUBLED_EVENT,
-        postgresql_where=TROUBLED_EVENT,
-    ),
+    Index("runs_set_aside", "agent", "status", "position", sqlite_where=TROUBLED_EVENT),
     Index("runs_by_user", "agent", "user", "kind", "position"),
     Index("runs_by_holder", "status", "holder", "agent"),
     Index("runs_by_agent", "agent", "position"),
@@ -200,16 +193,7 @@ journal = Table(
     Column("body", JSON, nullable=False),
     Index("journal_by_conversation", "agent", "user", "conversation", "id"),
     Index("journal_by_run", "run"),
-    Index(
-        "journal_states",
-        "agent",
-        "user",
-        "conversation",
-        "kind",
-        "id",
-        sqlite_where=STATE_ENTRY,
-        postgresql_where=STATE_ENTRY,
-    ),
+    Index("journal_states", "agent", "user", "conversation", "kind", "id", sqlite_where=STATE_ENTRY),
     sqlite_autoincrement=True,
 )
 

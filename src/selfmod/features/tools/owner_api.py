@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from selfmod.core.errors import ConfigError, NotFound, WrongState
+from selfmod.core.errors import ConfigError, Conflict, NotFound, WrongState
 from selfmod.core.text import clip, did_you_mean
 from selfmod.core.tree import Generation, Patch
 from selfmod.features.tools.info import ToolInfo, describe
@@ -27,7 +27,7 @@ def tool_keys(tools: ToolSet) -> list[str]:
     return [*shared.sources, *(tool_key(name, each.user) for each in others for name in each.own)]
 
 
-async def share(tools: ToolSet, name: str, user: str | None) -> Generation:
+async def share(tools: ToolSet, name: str, user: str | None, source: str | None) -> Generation:
     """Its recorded calls and its standing come along."""
     tree, records = tools.records.history.tree(), tools.records
     catalogs = tools.catalogs(tree)
@@ -45,6 +45,8 @@ async def share(tools: ToolSet, name: str, user: str | None) -> Generation:
     if name in catalogs[None].made:
         raise WrongState(f"A tool named {name} is shared already. Retire that one first.")
     bundle = catalogs[holders[0]].bundle(name)
+    if source not in (None, bundle.code.sources[name]):
+        raise Conflict(f"{name} has changed since you read it. Read it again.")
     if private := sorted((bundle.code.sources.keys() - {name}) & catalogs[holders[0]].own.keys()):
         raise WrongState(f"{name} imports {', '.join(private)}, which only that user has. Share that first.")
     edits = {bundle.path: None, tool_path(name): bundle.code.sources[name]}

@@ -23,9 +23,10 @@ class Call(Body):
 
 
 class Sharing(Body):
-    """`user` is needed only if several have a tool of that name."""
+    """`user` is needed only if several have a tool of that name. `source` is the text that you read."""
 
     user: Label | None = None
+    source: str | None = None
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,8 @@ async def call_tool(process: Process, tool: str, body: Call) -> Result:
 @router.post("/{tool}/share")
 async def share_tool(process: Process, tool: str, body: Sharing | None = None) -> Generation:
     """Make one user's tool everyone's."""
-    return await process.share_tool(tool, body.user if body else None)
+    body = body or Sharing()
+    return await process.share_tool(tool, body.user, source=body.source)
 
 
 def _folder(user: str | None) -> str:

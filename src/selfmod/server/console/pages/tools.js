@@ -64,9 +64,9 @@ function Tests({ agent, name, user }) {
     ${!examples.length && !checks.length && html`<p class="muted">It has no doctests, and the manifest gives it no checks.</p>`}`}<//>`;
 }
 
-function Share({ agent, tool: { name, user } }) {
+function Share({ agent, tool: { name, user, source } }) {
   async function share() {
-    await post(at(agent, "tools", name, "share"), { user });
+    await post(at(agent, "tools", name, "share"), { user, source });
     location.replace(address(agent, { name }));
   }
   return html`<${Confirm} label="Share…" title=${`Share ${name}?`} verb="Share" onSubmit=${share}>
