@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from selfmod import AgentRuntime, ProcessConfig
+from selfmod import AgentProcess, AgentRuntime, ProcessConfig
 from selfmod.core.errors import Unsigned
 from selfmod.testing import ScriptedModel, ToolResult, call, last_text
-from tests.support.agents import ADD, install, offered, selfmod, until
+from tests.support.agents import ADD, all_that_is_stored, constant, create, install, offered, selfmod, until
 
 SPAWNS = {"allow_process_spawn": True}
 
@@ -127,3 +127,31 @@ async def test_a_child_that_is_spawned_anew_for_another_user_starts_empty(agent)
     await until(lambda: not process.children)
     await spawn(process, user="u2", execution_mode="open")
     await until(lambda: process.children and not process.children["test.helper"].tools())
+
+
+async def test_an_erased_users_child_is_stopped_and_its_name_is_free_for_another(agent, home):
+    process = await agent(open_mode=SPAWNS)
+    for user in ("ada", "bob"):
+        await spawn(process, user=user, execution_mode="open")
+        await until(lambda: process.children)
+        assert (await create(process.children["test.helper"], constant("zqtool", user))).ok
+        await process.erase_user(user)
+        assert (process.children, b"zqtool" in all_that_is_stored(home)) == ({}, False)
+
+
+async def test_a_child_that_another_process_has_erased_refuses_changes(agent):
+    process = await agent(open_mode=SPAWNS)
+    await spawn(process, user="ada", execution_mode="open")
+    child = process.child("test.helper")
+    await child.start(resume=False)
+    owner = AgentProcess.unconfigured("test")
+    await owner.erase_user("ada")
+    await owner.stop()
+    assert "has been erased" in (await create(child, ADD)).text
+    await child.stop()
+
+
+async def test_a_name_that_another_user_holds_is_refused_with_no_path(agent):
+    process = await agent(open_mode=SPAWNS)
+    await spawn(process, user="ada")
+    assert (await spawn(process, user="bob")).text.endswith("Choose another.")

@@ -140,3 +140,16 @@ async def test_the_right_one_of_a_thousand_tools_is_in_the_top_five(agent, tmp_p
     await import_tree(process, tmp_path / "tree")
     places, _ = await library.measure(process, library.rows(library.DATA / "library-test.tsv"))
     assert sum(map(bool, places)) >= 0.9 * len(places)
+
+
+async def test_users_who_search_in_turn_do_not_have_their_tools_embedded_again(agent):
+    embedded = []
+    process = await agent(
+        library={"embedding_model": lambda texts: [embedded.append(t) or [1] for t in texts]}
+    )
+    users = ("ada", "bob", "eve")
+    for user in users:
+        await process.call("create_tool", {"python_code": constant(f"zq{user}", 1)}, user=user)
+    for user in users * 2:
+        await process.call("find_tools", {"query": "any"}, user=user)
+    assert sum("zq" in text for text in embedded) == 3

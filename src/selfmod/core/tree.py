@@ -6,6 +6,7 @@ from datetime import datetime
 from difflib import unified_diff
 from typing import Literal, TypeAlias
 
+from selfmod.core.digest import digest
 from selfmod.core.runs import RunKind
 
 Author: TypeAlias = Literal["agent", "owner", "host"]
@@ -71,6 +72,11 @@ class Patch:
     sources: tuple[str, ...] = ()
     role: RunKind = "task"
     scores: Scores | None = None
+
+    @property
+    def key(self) -> str:
+        """The same for all patches that make the same edits."""
+        return digest(dict(self.edits))
 
 
 @dataclass(frozen=True)

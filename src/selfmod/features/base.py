@@ -172,7 +172,7 @@ class Caller:
         elif not self.confirmed:
             raise Refusal(
                 f"{name} is irreversible, and this call cannot be confirmed. The owner can make it with "
-                f"`selfmod call`, or waive the mark with `{name}: {{irreversible: false}}` under budget.tool_costs."
+                "`selfmod call`, or waive the mark with `irreversible: false` under budget.tool_costs."
             )
 
 

@@ -85,7 +85,9 @@ class YamlFeature(Feature, Generic[S]):
                 self.require_permitted(self.read(path, text))
                 had, most = len(self.stored(change.before)), getattr(limits, self.cap)
                 if len(self.stored(change.after)) > max(had, most):
-                    raise Refusal(f"{self.cap} is {most}, and there are {had}. Remove one first.")
+                    raise Refusal(
+                        f"{self.cap} is {most}, and all users together have {had}. Remove one first."
+                    )
                 self.require_usable(self.read(path, text), change.after)
 
     async def put(self, caller: Caller, name: str, settings: S, reason: str) -> None:
@@ -96,7 +98,8 @@ class YamlFeature(Feature, Generic[S]):
         if (old := self.stored().get(path)) is None:
             await caller.submit({path: new}, reason)
         elif old != new:
-            raise Refusal(f"the name {name} is taken. Choose another, or change {path} with edit_source.")
+            hint = f", or change {path} with edit_source" if path in self.readable(caller.user) else ""
+            raise Refusal(f"the name {name} is taken. Choose another{hint}.")
 
 
 def validated(kind: type[S], data: Json) -> S:

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from selfmod.core.approvals import Approval, Decision, OnApproval
-from selfmod.core.digest import digest
 from selfmod.core.errors import ConfigError, Refusal, Waiting
 from selfmod.core.names import DEFAULT_USER
 from selfmod.core.needs import Needs
@@ -38,7 +37,7 @@ class Asker:
             return False
         if policy == "never":
             raise Refusal(f"the owner has not granted: {authority}. Do without it.")
-        earlier = self._approvals.latest(digest(dict(patch.edits)))
+        earlier = self._approvals.latest(patch.key) or self._asked_by_call(patch)
         if earlier and earlier.status == "failed" and earlier.run == patch.run and patch.run:
             raise Refusal(f"the owner approved this, and then it was refused: {earlier.verdict}")
         if earlier:  # The owner's reason may be about the user that it was given to.
@@ -64,7 +63,7 @@ class Asker:
             checks=tuple(checks),
         )
         # A run waits for any other change, and would ask for it again if that were replaced.
-        await self._ask(approval, digest(dict(patch.edits)), self.for_later(patch))
+        await self._ask(approval, patch.key, self.for_later(patch))
         return approval
 
     def for_later(self, patch: Patch) -> list[str]:
@@ -80,6 +79,16 @@ class Asker:
             approval = replace(wanted, id=secrets.token_hex(4))
             await self._ask(approval, key)
         self._approvals.close(approval.id)
+
+    def _asked_by_call(self, patch: Patch) -> Approval | None:
+        """What this very call asked before its run waited. Where its files go may have changed meanwhile."""
+        asked = self._approvals.of_runs([patch.run]) if patch.run and patch.call else []
+        same = (
+            each
+            for each in asked
+            if each.patch and (each.patch.call, each.patch.base) == (patch.call, patch.base)
+        )
+        return next(same, None)
 
     def _is_risky(self, change: Change) -> bool:
         """Whether untrusted text may be steering later conversations, or one user changing what all have."""

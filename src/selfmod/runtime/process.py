@@ -62,7 +62,7 @@ from selfmod.sandbox import Sandbox
 from selfmod.services import Services, services_for
 from selfmod.store import Store
 from selfmod.store.deployment import Deployment
-from selfmod.store.stored_values import user_prefix
+from selfmod.store.stored_values import SPAWNED_FOR, user_prefix
 from selfmod.store.waits import SUSPENDED
 
 STOP_SECONDS = 20
@@ -180,10 +180,10 @@ class AgentProcess:
             )
         # The name may have been another user's child before, whose tools must not come along.
         if self._spawned_for:
-            marks, user = agent.services.records.stored_values, digest(self._spawned_for)
-            if marks.get("spawned for", lambda: user) != user:
+            values, user = agent.services.records.stored_values, digest(self._spawned_for)
+            if values.get(SPAWNED_FOR, lambda: user) != user:
                 await agent.toolbox.gate.rollback(reason="Spawned anew for another user")
-                marks.change("spawned for", lambda _: user)
+                values.change(SPAWNED_FOR, lambda _: user)
         agent.services.records.runs.end_waits(("budget", "outage"))  # The limits or the key may be new.
         agent.warm()
         if resume:
@@ -601,8 +601,10 @@ class AgentProcess:
                 raise WrongState(
                     f"A run of {user} has not stopped, so nothing was erased. Is a worker up?"
                 ) from None
-        for child in self.children.values():
+        for child in list(self.children.values()):
             await child.erase_user(user)
+        while theirs := [name for name, child in self.children.items() if child._spawned_for == user]:
+            await self.children.pop(theirs[0]).stop()
         for name in agent.host.store.children_of(self.name) - self.children.keys():
             agent.host.store.records(name).history.erase(user, self._clock.now(), agent.toolbox.layout)
         history_path(self.home, self.name, user).unlink(missing_ok=True)
@@ -667,7 +669,8 @@ class AgentProcess:
     async def _sync_children(self) -> None:
         wanted: dict[str, Any] = self._spawned() if self.config.open_mode.allow_process_spawn else {}
         for name, child in list(self.children.items()):
-            if name not in wanted or wanted[name].config != child.config:
+            new = wanted.get(name)
+            if not new or (new.config, new._spawned_for) != (child.config, child._spawned_for):
                 await self.children.pop(name).stop()
         for name in wanted.keys() - self.children.keys():
             if self._running and self._running.on_change:

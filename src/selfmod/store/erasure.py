@@ -14,7 +14,7 @@ from selfmod.core.erasure import Erasure, Ownership, Traces
 from selfmod.core.tree import Generation
 from selfmod.store.database import Database
 from selfmod.store.memories import remove_memories
-from selfmod.store.stored_values import user_prefix
+from selfmod.store.stored_values import SPAWNED_FOR, user_prefix
 from selfmod.store.tables import (
     USERS_ROWS,
     agents,
@@ -115,7 +115,7 @@ def _remove_children(connection: Connection, agent: str, user: str) -> None:
     """An agent that was spawned for the user goes whole, with its name, unless it holds something of another user's."""
     spawned = select(marks.c.agent, marks.c.value).join(agents, agents.c.name == marks.c.agent)
     for child, owner in connection.execute(
-        spawned.where(agents.c.parent == agent, marks.c.name == "spawned for")
+        spawned.where(agents.c.parent == agent, marks.c.name == SPAWNED_FOR)
     ).all():
         others = (
             select(table.c.user).where(table.c.agent == child).limit(1) for table in (*USERS_ROWS, memories)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Row, bindparam, func, insert, select, update
 
 from selfmod.core.erasure import Erasure, Ownership
-from selfmod.core.errors import NotFound
+from selfmod.core.errors import NotFound, Refusal
 from selfmod.core.tree import Author, Check, Generation, Kind, Patch, Scores, Tree
 from selfmod.store.approvals import decide
 from selfmod.store.database import Database
@@ -191,6 +191,8 @@ class History:
         )
         with self._database.write() as connection:
             if not connection.execute(advance.values(generation=new.generation)).rowcount:
+                if not connection.execute(select(agents).where(agents.c.name == self._agent)).first():
+                    raise Refusal(f"{self._agent} has been erased.")
                 return False
             if new.approval:
                 decide(connection, self._agent, new.approval, "approved")

@@ -13,6 +13,8 @@ _KEY = (marks.c.agent == bindparam("the_agent"), marks.c.name == bindparam("the_
 _GET = select(marks.c.value).where(*_KEY)
 _SET = update(marks).where(*_KEY)
 
+SPAWNED_FOR = "spawned for"  # A child keeps the digest of its user under this name.
+
 
 def user_prefix(user: str) -> str:
     """Stored values whose names start so are erased with that user."""

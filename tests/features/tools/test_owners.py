@@ -1,6 +1,7 @@
 """Whose a tool is."""
 
 import json
+import re
 
 import pytest
 
@@ -48,13 +49,14 @@ async def test_two_users_each_have_a_tool_of_one_name_and_a_third_has_none(agent
 async def test_edit_source_reads_and_writes_a_users_own_tools(agent):
     process = await agent()
     edit = {"path": "tools/who.py", "old_text": "", "new_text": constant("who", 1), "reason": "Why"}
-    await process.call("edit_source", edit, user="ada")
+    assert (await result(process, "ada", "edit_source", **edit)).startswith("tools/who.py changed")
     await process.call("edit_source", edit | {"old_text": "1", "new_text": "2"}, user="ada")
     assert process.tool_names() == ["ada/who"]
     assert await result(process, "ada", "read_source", path="tools/who.py") == constant("who", 2)
-    assert "another user's" in await result(
-        process, "bob", "edit_source", **edit | {"path": "tools/ada/who.py"}
-    )
+    for user in ("ada", "bob"):
+        assert "directly in" in await result(
+            process, user, "edit_source", **edit | {"path": "tools/ada/who.py"}
+        )
 
 
 async def test_the_cap_is_for_each_user(agent):
@@ -158,6 +160,9 @@ async def test_a_shared_tool_never_runs_a_users_code(agent):
         "hers",
         "2",
     ]
+    wrapper = "from tools.zqtwice import zqtwice\ndef wrap(n: int):\n    return zqtwice(n)\n"
+    assert "needs the shared add" in (await make(process, "ada", wrapper)).text
+    assert (await make(process, "bob", wrapper)).ok
 
 
 async def test_a_users_failing_update_is_reverted_for_them_alone(agent):
@@ -182,3 +187,71 @@ async def test_erasing_a_user_removes_their_tools_and_what_they_were_granted(age
     assert "10" in (await finish(process, run)).answer
     await process.erase_user("ada")
     assert (process.tool_names(), b"zq" in all_that_is_stored(home)) == (["add"], False)
+
+
+async def test_one_users_odd_calls_do_not_take_a_shared_tool_from_all(agent):
+    process = await agent()
+    await install(process, "def low(text):\n    return text.lower()\n")
+    for user, left in (("ada", ["low"]), ("default", [])):
+        for n in range(3):
+            await result(process, user, "low", text=n)
+        assert process.tool_names() == left
+
+
+async def test_a_users_grant_does_not_pass_to_a_shared_tool_unseen(agent):
+    process = await agent()
+    await install(process, ADD)
+    await make(process, "ada", declaring(constant("mine", 1), hosts=["example.com"]))
+    await process.approve(process.pending()[0].id)
+    shared = {"path": "tools/add.py", "old_text": ADD, "new_text": declaring(ADD, hosts=["example.com"])}
+    own = {"path": "tools/mine.py", "old_text": "1", "new_text": "2"}
+    await result(process, "ada", "edit_source", **own, more_edits=[shared], reason="Why")
+    assert process.pending()[0].authority.hosts == ("example.com",)
+
+
+async def test_a_waiver_covers_only_the_tool_that_it_names(agent):
+    waivers = {name: {"irreversible": False} for name in ("ada/greet", "greet")}
+    process = await agent(grants={"commands": ["echo"]}, budget={"tool_costs": waivers})
+    for user in ("ada", "bob", "default"):
+        await make(process, user, declaring(constant("greet", user), commands=["echo"]))
+    assert {tool.user: tool.irreversible for tool in process.tools(["greet"])} == {
+        None: False,
+        "ada": False,
+        "bob": True,
+    }
+
+
+async def test_a_users_tool_cannot_pin_a_shared_one_for_good(agent):
+    process = await agent()
+    await install(process, constant("rate", 19))
+    await make(process, "ada", "from tools.rate import rate\ndef zqtax():\n    return rate()\n", call_with={})
+    update = {"tool_name": "rate", "python_code": constant("rate", 20), "reason": "It rose"}
+    ids = json.loads(re.search(r"\[.*\]", await result(process, "default", "update_tool", **update))[0])
+    assert (await process.call("update_tool", update | {"supersedes": ids})).ok
+    assert (await result(process, "ada", "zqtax"), "zq" in str(process.log()[-1])) == ("20", False)
+
+
+async def test_a_removed_shared_tool_does_not_stand_in_the_way_of_sharing(agent):
+    process = await agent()
+    await make(process, "default", constant("fmt", 1), call_with={})
+    await process.call("remove_tool", {"tool_name": "fmt"})
+    await make(process, "ada", constant("fmt", 2))
+    await process.share_tool("fmt")
+    assert await result(process, "bob", "fmt") == "2"
+
+
+async def test_a_later_shared_twin_does_not_lock_a_users_tool(agent):
+    process = await agent()
+    await make(process, "ada", constant("Who", 1))
+    await make(process, "default", constant("who", 2))
+    assert (await change(process, "ada", "Who", constant("Who", 3))).ok
+
+
+async def test_a_rejection_holds_though_the_tool_would_now_live_elsewhere(agent):
+    turn = call("create_tool", python_code=declaring(ADD, hosts=["example.com"]))
+    before = await agent(turn, open_mode={"share_tools": True})
+    run = await before.ask("Go", user="ada")
+    await before.stop()
+    process = await agent(last_text)
+    await process.reject(run.approval, "Too wide")
+    assert ("Too wide" in (await finish(process, run)).answer, process.pending()) == (True, [])

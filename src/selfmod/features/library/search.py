@@ -39,7 +39,7 @@ class ToolSearch:
     def __init__(self, services: Services) -> None:
         config = services.config.library
         self._embeddings = Embeddings(config.embedding_model) if config.search_by_meaning else None
-        self._stored = services.records.tool_vectors
+        self._stored, self._history = services.records.tool_vectors, services.records.history
         self._specs: Sequence[ToolSpec] = ()
         self._texts: list[str] = []
         self._rows: dict[str, int] = {}
@@ -102,8 +102,8 @@ class ToolSearch:
             made = await embed_packed(embeddings, dict(missing[start : start + BATCH]))
             self._stored.change(made)
             known |= made
-        # Those of a server that is down for a while are worth keeping.
-        if len(known) > 2 * len(keys):
+        # Those of other users' tools, and of a server that is down for a while, are worth keeping.
+        if len(known) > 2 * len(keys) + len(self._history.tree().files):
             self._stored.change({}, known.keys() - keys)
             self._vectors = {key: known[key] for key in keys}
         return matrix_of(known[key] for key in keys)

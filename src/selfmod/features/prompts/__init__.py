@@ -4,7 +4,6 @@ import json
 from dataclasses import asdict
 from typing import Annotated, Literal
 
-from selfmod.core.digest import digest
 from selfmod.core.errors import Refusal
 from selfmod.core.messages import Json
 from selfmod.core.phrases import OWN_ENTRIES
@@ -38,7 +37,7 @@ class PromptsFeature(Feature):
     def enforce(self, change: Change) -> None:
         patch, limits = change.patch, self.config.open_mode
         for path in filter(prompt_at, patch.edits):
-            asked = self.records.approvals.latest(digest(dict(patch.edits)))
+            asked = self.records.approvals.latest(patch.key)
             self.entries.enforce(patch, path, paced=not (asked and asked.status == "pending"))
         if INSTRUCTIONS not in patch.edits:
             return

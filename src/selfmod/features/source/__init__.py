@@ -63,12 +63,12 @@ class SourceFeature(Feature):
         """Replace text in a file of yours. The change is checked first, and is live from your next step. A file that
         is left empty is removed.
         """
+        wanted = [Edit(path=path, old_text=old_text, new_text=new_text), *more_edits]
         generation = caller.committed() or await caller.submit(
-            self._edits(caller.user, [Edit(path=path, old_text=old_text, new_text=new_text), *more_edits]),
-            reason,
-            supersedes,
+            self._edits(caller.user, wanted), reason, supersedes
         )
-        return f"{', '.join(generation.paths)} changed (generation {generation.generation})."
+        paths = sorted({edit["path"].removeprefix("./") for edit in wanted})
+        return f"{', '.join(paths)} changed (generation {generation.generation})."
 
     def _files(self, user: str) -> dict[str, str]:
         return {path: text for each in self.toolbox.features for path, text in each.readable(user).items()}

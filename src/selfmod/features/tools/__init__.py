@@ -1,8 +1,6 @@
 """Tools: Python functions that the agent writes, and those of its owner."""
 
 from collections.abc import Collection, Iterable, Sequence
-from functools import reduce
-from operator import or_
 from typing import Annotated
 
 from selfmod.core.erasure import Traces
@@ -58,15 +56,15 @@ class ToolsFeature(ToolSource):
 
     def needs(self, change: Change) -> Needs:
         """A tool that is moved, as by sharing it, keeps what it was granted."""
-        touched = [each for each in rules.impacts(self.tools, change) if each.written]
-        written = (
-            each.after.bundle(name) for each in touched for name in each.written & each.after.own.keys()
-        )
-        if not (declared := reduce(or_, (bundle.needs for bundle in written), Needs())):
-            return declared
-        granted = reduce(or_, (self.toolbox.gate.granted(each.after.user) for each in touched))
-        if lacking := self.services.grants.lacking(declared, granted):
-            self.services.grants.require_grantable(lacking, granted)
+        grants, lacking = self.services.grants, Needs()
+        for impact in rules.impacts(self.tools, change):
+            for bundle in map(impact.after.bundle, sorted(impact.written & impact.after.own.keys())):
+                if bundle.needs:
+                    user = bundle.user or rules.moved_from(change, impact.after.own[bundle.name])
+                    granted = self.toolbox.gate.granted(user)
+                    if more := grants.lacking(bundle.needs, granted):
+                        grants.require_grantable(more, granted)
+                        lacking |= more
         return lacking
 
     def declared(self, user: str | None) -> Iterable[Needs]:
@@ -90,7 +88,9 @@ class ToolsFeature(ToolSource):
 
     def written(self, path: str, text: str | None, user: str) -> Edits:
         folder, name = _place(path)
-        return {path if folder else self.tools.path_for(name, user): text}
+        if folder:
+            raise Refusal("all your tools lie directly in tools/.")
+        return {self.tools.path_for(name, user): text}
 
     def specs(self, user: str) -> list[ToolSpec]:
         catalog = self.tools.catalog(user)

@@ -1,6 +1,7 @@
 """Decides what to try for a change to tools, and tries it in fresh sandboxes."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -17,7 +18,7 @@ from selfmod.features.tools.catalog import Bundle, Catalog
 from selfmod.features.tools.lint import lint
 from selfmod.features.tools.paths import tool_path
 from selfmod.features.tools.replay import Case, doctest_report, failed_examples, failures
-from selfmod.features.tools.rules import BREAKS_ANOTHERS, impacts
+from selfmod.features.tools.rules import BREAKS_ANOTHERS, impacts, moved_from
 from selfmod.features.tools.toolset import ToolSet
 from selfmod.gate.checks import Report
 from selfmod.gate.files import Change
@@ -48,11 +49,16 @@ class ToolTrial:
 
     async def run(self, report: Report) -> None:
         if not self.hidden:
-            return await Examination(self.tools, report, self.patch.user, self.patch.supersedes).run(self)
+            await Examination(self.tools, report, self.patch.user, self.patch.supersedes).run(self)
+            return
+        unseen = Report(report.secrets, after_commit=report.after_commit)
+        examination = Examination(self.tools, unseen, supersedes=self.patch.supersedes)
         try:
-            await Examination(self.tools, Report(report.secrets, after_commit=report.after_commit)).run(self)
+            await examination.run(self)
         except Refusal:
-            raise Refusal(BREAKS_ANOTHERS) from None
+            ids = f" Only if its cases enshrine a bug, name them in supersedes: {json.dumps(examination.failing)}"
+            raise Refusal(BREAKS_ANOTHERS + (ids if examination.failing else "")) from None
+        report.superseded |= {key: f"{key}: a case of another user's tool" for key in unseen.superseded}
 
 
 def plan(tools: ToolSet, change: Change) -> list[ToolTrial]:
@@ -60,9 +66,7 @@ def plan(tools: ToolSet, change: Change) -> list[ToolTrial]:
     for impact in impacts(tools, change):
         before, after = impact.before, impact.after
         written = sorted(impact.written & after.own.keys())
-        trials += [
-            _trial_of_change(tools, change.patch, after.bundle(name), before, after) for name in written
-        ]
+        trials += [_trial_of_change(tools, change, after.bundle(name), before, after) for name in written]
         for name in after.dependants(impact.changed):
             # One that is switched off for want of a grant cannot be tried, and its packages may not be installed.
             if not tools.lacking(live := before.bundle(name)):
@@ -74,9 +78,9 @@ def plan(tools: ToolSet, change: Change) -> list[ToolTrial]:
 
 
 def _trial_of_change(
-    tools: ToolSet, patch: Patch, candidate: Bundle, before: Catalog, after: Catalog
+    tools: ToolSet, change: Change, candidate: Bundle, before: Catalog, after: Catalog
 ) -> ToolTrial:
-    name, path, user = candidate.name, candidate.path, patch.user
+    name, path, user = candidate.name, candidate.path, change.patch.user
     versions = tools.records.history.versions(path, EARLIER_VERSIONS)
     texts = [version.text for version in versions if version.text is not None]
     live = None
@@ -84,6 +88,7 @@ def _trial_of_change(
         live = before.bundle(name)
     elif (
         texts
+        and not moved_from(change, after.own[name])
         and versions[0].author != "owner"
         and versions[0].generation > tools.records.history.last_rollback()
     ):
@@ -108,7 +113,7 @@ def _trial_of_change(
     hidden = [text for text in texts if text not in readable]
     examples = regression.earlier_examples(candidate, live, shown + hidden) if live else []
     earlier, private = tuple(chain(*examples[: len(shown)])), tuple(chain(*examples[len(shown) :]))
-    return ToolTrial(tools, patch, candidate, True, live, earlier, private, tuple(faults))
+    return ToolTrial(tools, change.patch, candidate, True, live, earlier, private, tuple(faults))
 
 
 def owner_cases(tools: ToolSet, name: str) -> list[CallCase]:
@@ -134,6 +139,7 @@ class Examination:
     report: Report
     user: str | None = None
     supersedes: tuple[str, ...] = ()
+    failing: Sequence[str] = ()
 
     async def run(self, trial: ToolTrial) -> None:
         candidate = trial.candidate
@@ -220,6 +226,7 @@ class Examination:
             self.tools.records.cases.drop(
                 [case.id for case in unsteady if isinstance(case, CallCase) and case.returns]
             )
+            self.failing = sorted({regression.id_of(case, name) for case in failed})
             count = sum(not getattr(case, "setup", False) for case in held) - len(unsteady)
             self._found(
                 trial.candidate,

@@ -9,6 +9,7 @@ from selfmod.core.cases import CallCase
 from selfmod.core.digest import digest
 from selfmod.core.errors import Refusal, SandboxError
 from selfmod.core.events import Emit
+from selfmod.core.names import DEFAULT_USER
 from selfmod.core.tree import Patch
 from selfmod.features.tools.catalog import Bundle
 from selfmod.features.tools.replay import replay
@@ -97,7 +98,9 @@ async def _refuge(
         compared = True
         if _successes(tools, suspect, version.text) >= SUCCESSES:
             break
-    if compared or suspect != bundle or not _EXCUSABLE.isdisjoint(outcome.raised):
+    # Nor is one user's call alone reason enough to take away what all have.
+    alone = not suspect.user and tools.home_for(call.user or DEFAULT_USER)
+    if compared or alone or suspect != bundle or not _EXCUSABLE.isdisjoint(outcome.raised):
         return None
     if len(versions) > 1 and versions[1].text is not None:
         return versions[1]

@@ -7,7 +7,7 @@ from functools import partial
 
 from selfmod.core.errors import Refusal
 from selfmod.core.phrases import COPY_OF
-from selfmod.core.tree import Patch, Tree
+from selfmod.core.tree import Patch
 from selfmod.features.tools.catalog import Catalog
 from selfmod.features.tools.copies import shape_of
 from selfmod.features.tools.lint import require_links
@@ -64,11 +64,11 @@ def enforce(tools: ToolSet, change: Change) -> None:
                 f"max_custom_tools is {limits.max_custom_tools}, and you have {len(before.own)}. "
                 f"Remove one with remove_tool first.{f' Long unused: {names}.' if names else ''}"
             )
-        _no_twins(set(impact.written & after.own.keys()), after)
+        _no_twins(after.own.keys() - before.own.keys(), after)
         _no_copies(change.patch, impact.written, before, after)
         _require_links(impact, lambda name: False)
     touched = any(map(tool_at, change.patch.edits))
-    if touched and _count(tools, change.after) > max(MAX_TOOLS, _count(tools, change.before)):
+    if touched and len(tools.stored(change.after)) > max(MAX_TOOLS, len(tools.stored(change.before))):
         raise Refusal(f"an agent may have {MAX_TOOLS:,} tools.")
 
 
@@ -78,10 +78,6 @@ def enforce_revert(tools: ToolSet, change: Change) -> None:
         _require_links(impact, partial(_was_never_stored, tools, impact.after.user))
 
 
-def _count(tools: ToolSet, tree: Tree) -> int:
-    return sum(len(each.own) for each in tools.catalogs(tree).values())
-
-
 def _was_never_stored(tools: ToolSet, user: str | None, name: str) -> bool:
     return not tools.records.history.ever_had({tool_path(name), tool_path(name, user)})
 
@@ -89,8 +85,29 @@ def _was_never_stored(tools: ToolSet, user: str | None, name: str) -> bool:
 def _require_links(impact: Impact, elsewhere: Callable[[str], bool]) -> None:
     try:
         require_links(impact.after.sources, impact.changed, impact.after.own, elsewhere)
+        _no_stand_ins(impact)
     except Refusal as refusal:
         raise Refusal(BREAKS_ANOTHERS) if impact.hidden else refusal from None
+
+
+def _no_stand_ins(impact: Impact) -> None:
+    """A worker has one module for each name, so a user's tool would stand in for the shared one of its name."""
+    after = impact.after
+    for name in (
+        [*(impact.written & after.own.keys()), *after.dependants(impact.changed)] if after.user else ()
+    ):
+        for shared in sorted(after.bundle(name).code.sources.keys() - after.own.keys()):
+            if both := after.bundle(shared).code.sources.keys() & after.own.keys():
+                raise Refusal(
+                    f"{name} imports {shared}, which needs the shared {min(both)}, and you have a tool of that "
+                    "name too. Remove yours, or make it again under another name."
+                )
+
+
+def moved_from(change: Change, source: str) -> str | None:
+    """The user whose tool this was, if the owner is sharing it."""
+    gone = (path for path, text in change.patch.edits.items() if not text and change.texts(path) == [source])
+    return next((place[0] for place in map(tool_at, gone) if place and change.patch.author == "owner"), None)
 
 
 def _idle(tools: ToolSet, catalog: Catalog) -> str:

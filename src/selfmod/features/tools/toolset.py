@@ -18,7 +18,7 @@ from selfmod.core.tree import Tree
 from selfmod.features.base import Toolbox
 from selfmod.features.tools.catalog import Bundle, Catalog, make_bundle
 from selfmod.features.tools.owner_tools import OwnerTools
-from selfmod.features.tools.paths import tool_at, tool_path
+from selfmod.features.tools.paths import tool_at, tool_key, tool_path
 from selfmod.features.tools.source import MAX_TOOLS, read_tool
 from selfmod.sandbox import Scope, Worker
 
@@ -30,7 +30,7 @@ class ToolSet:
 
     def __init__(self, toolbox: Toolbox, stored: Callable[[Tree], Mapping[str, str]]) -> None:
         services = toolbox.services
-        self.toolbox, self.services, self._stored = toolbox, services, stored
+        self.toolbox, self.services, self.stored = toolbox, services, stored
         self.config, self.records = services.config, services.records
         self.secrets, self.clock = services.secrets, services.clock
         self.owned = OwnerTools(self.config, services.base, self.secrets, toolbox.all_meta)
@@ -84,13 +84,16 @@ class ToolSet:
 
     def is_irreversible(self, bundle: Bundle) -> bool:
         """It is if it, or a tool that it imports, is marked so, or runs commands and is not marked otherwise."""
-        sources = bundle.code.sources
-        if any(map(self.services.is_marked, sources)):
+        sources, own = bundle.code.sources, self.catalog(bundle.user).own
+        # A mark holds for every tool of its name, and a waiver only for the one that it names.
+        marks = {
+            name: self.services.is_marked(tool_key(name, bundle.user if name in own else None))
+            for name in sources
+        }
+        if any(marks.values()) or any(map(self.services.is_marked, sources)):
             return True
         running = (name for name, text in sources.items() if self.owned.needs_of(name, text).commands)
-        return self.services.is_marked(bundle.name) is None and any(
-            self.services.is_marked(name) is None for name in running
-        )
+        return marks[bundle.name] is None and any(marks[name] is None for name in running)
 
     def scope(self, bundle: Bundle, user: str) -> Scope:
         """Where a real call runs, but for its packages. Raises `Refusal` unless all that it declares is granted."""
@@ -145,7 +148,7 @@ class ToolSet:
 
     def _sort(self, tree: Tree) -> dict[str | None, Catalog]:
         by_user: dict[str | None, dict[str, str]] = {None: {}}
-        for path, source in self._stored(tree).items():
+        for path, source in self.stored(tree).items():
             if place := tool_at(path):
                 by_user.setdefault(place[0], {})[place[1]] = source
         shared = Catalog(self.owned, self._bundle, by_user.pop(None))
