@@ -5,6 +5,7 @@ python3 dev.py test          the tests; further arguments go to pytest
 python3 dev.py               only the set-up
 """
 
+import compileall
 import hashlib
 import os
 import subprocess
@@ -38,6 +39,7 @@ def main(arguments: list[str]) -> None:
     set_up()
     if arguments[:1] == ["test"]:
         os.chdir(ROOT)
+        compileall.compile_dir("src", quiet=1)  # Many tests start processes, which would each compile it.
         os.execv(PYTHON, [str(PYTHON), "-m", "pytest", "-n", "2", *arguments[1:]])
     elif arguments:
         os.execv(PYTHON, [str(PYTHON), "-P", "-m", "selfmod", *arguments])

@@ -16,15 +16,15 @@ from selfmod.core.config.manifest import Manifest
 from selfmod.core.config.servers import normalize_url
 from selfmod.core.config.triggers import TriggerConfig
 from selfmod.core.hosts import normalize_host
-from selfmod.core.requirements import normalize_requirement
+from selfmod.core.package_names import normalize_requirement
 from selfmod.evolve import Task
 from selfmod.evolve.grading import is_right
 from selfmod.features.prompts.paths import prompt_at, prompt_path
-from selfmod.features.tools.copies import shape_of
+from selfmod.features.tools.duplicates import shape_of
 from selfmod.features.tools.source import read_tool
 from selfmod.features.triggers import webhooks
 from selfmod.features.yaml_files import read_settings
-from selfmod.models.embedded.frames import frame_of, values_in
+from selfmod.models.embedded.task_templates import frame_of, values_in
 from selfmod.models.hosted import parse_spec
 from selfmod.server.manifests.yaml_edit import rewritten
 

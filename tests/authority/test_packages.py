@@ -7,7 +7,7 @@ import pytest
 from selfmod.authority import packages as module
 from selfmod.authority.packages import Packages
 from selfmod.core.errors import Refusal
-from selfmod.core.requirements import normalize_requirement, package_covers, provides
+from selfmod.core.package_names import normalize_requirement, package_covers, provides
 from tests.support.site import Site
 from tests.support.wheels import offline, wheel
 

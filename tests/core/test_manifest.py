@@ -115,7 +115,7 @@ def test_variables_are_filled_in_once():
         ("- a", "key: value"),
         (FULL.encode("cp1252"), "Save it as UTF-8"),
         ("#" * (MAX_BYTES + 1), "bytes at most"),
-        ("a: " + "[" * 5000, "not valid YAML"),
+        ("a: " + "[\n " * 5000, "not valid YAML"),
         (
             "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)),
             "values at most",

@@ -5,7 +5,7 @@ import pytest
 from selfmod import AgentProcess, ProcessConfig
 from selfmod.core.events import ignore
 from selfmod.core.messages import Reply, Request, ToolCall, ToolResult, ToolSpec, UserMessage
-from selfmod.core.phrases import OWN_ENTRIES, REFLECT, REFUSED
+from selfmod.core.model_phrases import OWN_ENTRIES, REFLECT, REFUSED
 from selfmod.models.embedded import learning, prompts
 from selfmod.models.embedded.asker import Asker
 from selfmod.models.embedded.engine import Completion

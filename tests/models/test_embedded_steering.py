@@ -4,12 +4,12 @@ import json
 
 from selfmod.core.events import Text, ignore
 from selfmod.core.messages import Reply, Request, ToolCall, ToolResult, ToolSpec, Usage, UserMessage
-from selfmod.core.phrases import CALL_FAILED, REFUSED, RETURNED
+from selfmod.core.model_phrases import CALL_FAILED, REFUSED, RETURNED
 from selfmod.models.embedded import prompts
 from selfmod.models.embedded.asker import Asker
 from selfmod.models.embedded.engine import Completion, GrammarError
 from selfmod.models.embedded.steering import MAX_ATTEMPTS, Steering
-from selfmod.runtime.run.endings import whole_reply
+from selfmod.runtime.run.incomplete_replies import whole_reply
 
 TASK = UserMessage("What is the root of 2.25?")
 META = [ToolSpec("create_tool", "", {}), ToolSpec("update_tool", "", {})]

@@ -2,15 +2,15 @@ import pytest
 
 from benchmarks import families
 from selfmod.core.messages import ToolSpec
-from selfmod.core.phrases import ANSWERS
+from selfmod.core.model_phrases import ANSWERS
 from selfmod.evolve import Task, improve
-from selfmod.models.embedded.frames import frame_of, framed, kin_of, values_in
 from selfmod.models.embedded.solving import Example, Solver
+from selfmod.models.embedded.task_templates import kin_of, template_of, templated, values_in
 from tests.support.agents import create
 
 
 @pytest.mark.parametrize(
-    ("tasks", "frame"),
+    ("tasks", "template"),
     [
         (["Halve 4.", "Halve 7.5.", "Halve  -12."], "Halve <text>."),
         (['Flip "a b".', 'Flip "c".', 'Flip "d, e".'], 'Flip "<text>".'),
@@ -21,8 +21,8 @@ from tests.support.agents import create
         (["Halve 4.", "Halve 6."], None),
     ],
 )
-def test_the_frame_is_what_tasks_share(tasks, frame):
-    assert frame_of(tasks) == frame
+def test_the_template_is_what_tasks_share(tasks, template):
+    assert template_of(tasks) == template
 
 
 def test_one_kind_is_picked_out_of_a_mixed_file():
@@ -30,11 +30,11 @@ def test_one_kind_is_picked_out_of_a_mixed_file():
     assert kin_of(halves[0], [*halves, "Give a talk", "Sing"]) == halves
 
 
-def test_a_task_is_held_to_a_frame():
+def test_a_task_is_held_to_a_template():
     assert values_in("Is <a> more than <b>?", "is 1\n2  more than\n3?") == {"a": "1\n2", "b": "3"}
     assert values_in("Halve <a>.", "Halve 4. Then stop") is None
     tool = ToolSpec("halve", f"{ANSWERS}Halve <n>.", {"properties": {"n": {"type": "integer"}}})
-    assert (framed("Halve 4.", [tool]), framed("Halve my rent.", [tool])) == ((tool, {"n": "4"}), None)
+    assert (templated("Halve 4.", [tool]), templated("Halve my rent.", [tool])) == ((tool, {"n": "4"}), None)
 
 
 @pytest.mark.parametrize(

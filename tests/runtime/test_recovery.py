@@ -24,7 +24,14 @@ def point_at(provider, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("spec", "how"), [*((spec, signal.SIGKILL) for spec in SPECS.values()), (SPECS["chat"], signal.SIGINT)]
+    ("spec", "how"),
+    [
+        *(
+            pytest.param(spec, signal.SIGKILL, marks=[] if name == "chat" else pytest.mark.slow)
+            for name, spec in SPECS.items()
+        ),
+        (SPECS["chat"], signal.SIGINT),
+    ],
 )
 async def test_a_kill_during_the_second_of_three_calls(agent, spec, how):
     await install(await agent(name="default"), NAP, "import os\ndef noise():\n    return os.urandom(8).hex()")

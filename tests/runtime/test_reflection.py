@@ -4,7 +4,7 @@ from itertools import count
 import pytest
 
 from selfmod import ConfigError, TriggerEvent
-from selfmod.core.phrases import REFLECT
+from selfmod.core.model_phrases import REFLECT
 from selfmod.testing import FakeClock, ScriptedModel, call, last_text
 from tests.support.agents import ADD, constant, entry, finish, install, offered, selfmod, until
 from tests.support.provider import SPECS, Provider, Turn

@@ -3,7 +3,7 @@
 import json
 import re
 
-from selfmod.core.phrases import IMPROVE
+from selfmod.core.model_phrases import IMPROVE
 from selfmod.evolve import Task
 from selfmod.testing import Reply, ScriptedModel, ToolResult, Usage, call
 from tests.support.agents import offered

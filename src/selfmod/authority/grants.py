@@ -11,8 +11,8 @@ from selfmod.core.config import GrantsConfig
 from selfmod.core.errors import ConfigError, Refusal
 from selfmod.core.hosts import covers
 from selfmod.core.needs import Needs
+from selfmod.core.package_names import package_covers
 from selfmod.core.paths import user_path
-from selfmod.core.requirements import package_covers
 
 _SYSTEM = {
     "/proc": "every process's environment",

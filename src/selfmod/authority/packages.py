@@ -18,7 +18,7 @@ from packaging.requirements import Requirement
 from selfmod.authority.host_call_payloads import Failure
 from selfmod.authority.subprocesses import run_subprocess
 from selfmod.core.errors import Refusal
-from selfmod.core.requirements import URL_CREDENTIALS, normalize_requirement
+from selfmod.core.package_names import URL_CREDENTIALS, normalize_requirement
 from selfmod.core.text import clip
 
 INSTALL_SECONDS = 600

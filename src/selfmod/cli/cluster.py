@@ -25,7 +25,7 @@ def worker(
     import logging
 
     from selfmod.runtime.runtime import AgentRuntime
-    from selfmod.runtime.signals import stop_signals
+    from selfmod.runtime.stop_signals import stop_signals
 
     try:
         from selfmod.cluster.worker import require_cluster, working

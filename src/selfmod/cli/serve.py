@@ -25,7 +25,7 @@ def serve(
     import asyncio
 
     from selfmod.runtime.runtime import AgentRuntime
-    from selfmod.runtime.signals import stop_signals
+    from selfmod.runtime.stop_signals import stop_signals
     from selfmod.server.auth import load_tokens
     from selfmod.server.http_server import address_of, is_local, listen, serving
 

@@ -12,10 +12,10 @@ from temporalio.exceptions import ApplicationError
 from selfmod.core.errors import Ended, Moved, SelfmodError, StoreError
 from selfmod.core.events import Started
 from selfmod.core.runs import RunRecord
-from selfmod.runtime.host import Host
 from selfmod.runtime.reflection.schedule import reflect_if_due
 from selfmod.runtime.running_agent import RunningAgent
 from selfmod.runtime.scheduler.worker_events import Reporter
+from selfmod.runtime.shared_resources import Host
 from selfmod.store.database import fence
 from selfmod.store.temporal_outbox import TemporalOutbox
 

@@ -12,8 +12,8 @@ from selfmod.cluster.activities import REFLECTION
 from selfmod.core.digest import digest
 from selfmod.core.errors import StoreError
 from selfmod.features.triggers import Trigger
-from selfmod.runtime.host import Host
 from selfmod.runtime.running_agent import RunningAgent
+from selfmod.runtime.shared_resources import Host
 from selfmod.store.temporal_outbox import BATCH, TemporalOutbox
 
 POLL_SECONDS = 0.1

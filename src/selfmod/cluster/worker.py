@@ -16,9 +16,9 @@ from selfmod.cluster.relay import Relay
 from selfmod.cluster.workflows import Conversation, Schedule
 from selfmod.core.errors import ConfigError
 from selfmod.core.names import require_label
-from selfmod.runtime.host import Host
 from selfmod.runtime.running_agent import RunningAgent
 from selfmod.runtime.runtime import AgentRuntime
+from selfmod.runtime.shared_resources import Host
 from selfmod.store.deployment import DATABASE_URL, TEMPORAL
 
 

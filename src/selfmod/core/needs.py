@@ -79,7 +79,7 @@ def needs_in(source: str) -> Needs:
             " Put it above `# [tool.selfmod]`." if key == "dependencies" else did_you_mean(key, _DECLARED)
         )
         raise Refusal(f"the header has an unknown key under [tool.selfmod], {clip(key, 50)}.{advice}")
-    from selfmod.core.requirements import normalize_requirement  # Commands that only read start without it.
+    from selfmod.core.package_names import normalize_requirement  # Commands that only read start without it.
 
     lists = {kind: _strings(kind, items) for kind, items in ours.items()}
     try:

@@ -8,7 +8,7 @@ from selfmod.core.events import Emit
 from selfmod.core.messages import Reply, Request, Usage
 from selfmod.core.model import Model
 from selfmod.models import open_model, require_spec
-from selfmod.models.usage import with_usage
+from selfmod.models.token_estimates import with_usage
 
 
 @dataclass

@@ -76,7 +76,7 @@ def _runner(made: Mapping[str, str], bound: list[str], has_owners: bool) -> dict
         return {}
     files = {PACKAGE: _OWNERS if has_owners else ""}
     if any(read_tool(name, text).examples for name, text in made.items() if name not in bound):
-        files["check.py"] = Path(__file__).with_name("check.py").read_text("utf-8")
+        files["check.py"] = Path(__file__).with_name("export_check_script.py").read_text("utf-8")
         files["checking.py"] = Path(guest.__file__).with_name("leniency.py").read_text("utf-8")
     return files
 

@@ -9,7 +9,7 @@ from selfmod.core.errors import ModelError
 from selfmod.core.events import ignore
 from selfmod.core.messages import Json
 from selfmod.core.model import Model
-from selfmod.core.phrases import ATTEMPT, FOR_EMBEDDED, IMPROVE
+from selfmod.core.model_phrases import ATTEMPT, FOR_EMBEDDED, IMPROVE
 from selfmod.core.text import clip, one_line
 from selfmod.evolve.report import Candidate
 from selfmod.evolve.scores import Outcome

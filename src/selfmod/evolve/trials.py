@@ -26,8 +26,8 @@ from selfmod.evolve.tasks import Task, distinct
 from selfmod.evolve.trial_agent import TrialAgent, trial_config
 from selfmod.features.servers import ServersFeature
 from selfmod.gate.gate import Gate
-from selfmod.runtime.host import Host
 from selfmod.runtime.process import AgentProcess
+from selfmod.runtime.shared_resources import Host
 from selfmod.store.deployment import Deployment
 
 JOBS = 4

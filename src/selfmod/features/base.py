@@ -13,8 +13,8 @@ from selfmod.core.errors import Refusal, Waiting
 from selfmod.core.events import Emit, ignore
 from selfmod.core.journal import Body
 from selfmod.core.messages import Json, Request, ToolCall, ToolResult, ToolSpec
+from selfmod.core.model_phrases import DIVIDER, REFUSED
 from selfmod.core.needs import Needs
-from selfmod.core.phrases import DIVIDER, REFUSED
 from selfmod.core.runs import RunKind, RunRecord
 from selfmod.core.text import clip, did_you_mean, well_formed
 from selfmod.core.tree import Edits, Generation, Patch, Tree

@@ -9,7 +9,7 @@ from selfmod.core.errors import SelfmodError
 from selfmod.core.events import ignore
 from selfmod.core.messages import Request, UserMessage
 from selfmod.models import DEFAULT_MODEL, needs_download, open_model
-from selfmod.runtime.run.endings import whole_reply
+from selfmod.runtime.run.incomplete_replies import whole_reply
 from selfmod.sandbox import Sandbox
 from selfmod.store import Store
 

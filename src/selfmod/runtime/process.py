@@ -11,6 +11,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from selfmod.core.anonymous_users import guest_of
 from selfmod.core.approvals import Approval, OnApproval
 from selfmod.core.clock import Clock
 from selfmod.core.config import ProcessConfig
@@ -20,7 +21,6 @@ from selfmod.core.erasure import Erasure
 from selfmod.core.errors import Busy, ConfigError, Ended, NotFound, SelfmodError, Stop, Waiting, WrongState
 from selfmod.core.events import Event, Finished, Started, ignore
 from selfmod.core.examples import Example
-from selfmod.core.guests import guest_of
 from selfmod.core.hosts import normalize_host
 from selfmod.core.journal import JournalEntry
 from selfmod.core.messages import Json, ToolCall, ToolResult, ToolSpec
@@ -48,7 +48,6 @@ from selfmod.features.triggers.webhooks import MAX_BODY_BYTES
 from selfmod.models import require_models, require_spec
 from selfmod.runtime import messaging
 from selfmod.runtime.evidence import write_evidence
-from selfmod.runtime.host import Host
 from selfmod.runtime.manifests import load_manifest
 from selfmod.runtime.records import AgentRecords, HomeRecords, is_unfinished
 from selfmod.runtime.reflection.findings import findings
@@ -56,6 +55,7 @@ from selfmod.runtime.reflection.task import reflection
 from selfmod.runtime.retention import prune
 from selfmod.runtime.running_agent import RunningAgent
 from selfmod.runtime.scheduler.base import Watcher
+from selfmod.runtime.shared_resources import Host
 from selfmod.runtime.status import AgentStatus, State, status_of
 from selfmod.runtime.streams import end_of, events_of_all, events_of_run
 from selfmod.sandbox import Sandbox

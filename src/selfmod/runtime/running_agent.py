@@ -14,7 +14,6 @@ from selfmod.features.tools import ToolsFeature
 from selfmod.features.tools.info import review_all
 from selfmod.features.triggers import TriggersFeature
 from selfmod.features.triggers.listeners import Listeners
-from selfmod.runtime.host import Host
 from selfmod.runtime.reflection.schedule import keep_reflecting
 from selfmod.runtime.retention import keep_pruning
 from selfmod.runtime.run.context import RunHooks
@@ -22,6 +21,7 @@ from selfmod.runtime.scheduler.base import Scheduler
 from selfmod.runtime.scheduler.local import LocalScheduler
 from selfmod.runtime.scheduler.runner import Runner
 from selfmod.runtime.scheduler.temporal import TemporalScheduler
+from selfmod.runtime.shared_resources import Host
 
 Send: TypeAlias = Callable[["RunningAgent", RunRecord, str, str, str], list[str]]
 

@@ -12,9 +12,9 @@ from selfmod.core.errors import Busy, ConfigError, NotFound, WrongState
 from selfmod.core.messages import Json
 from selfmod.core.runs import Run
 from selfmod.core.text import did_you_mean
-from selfmod.runtime.host import Host
 from selfmod.runtime.process import AgentProcess
 from selfmod.runtime.records import HomeRecords
+from selfmod.runtime.shared_resources import Host
 from selfmod.runtime.status import AgentStatus
 from selfmod.store.deployment import Deployment
 

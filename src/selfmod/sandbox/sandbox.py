@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Self, cast
 
-from selfmod.core.guests import is_guest
+from selfmod.core.anonymous_users import is_guest
 from selfmod.sandbox import selfcheck
 from selfmod.sandbox.fork_parent import ForkParent
 from selfmod.sandbox.jobs import Scope

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from selfmod.core.guests import is_guest
+from selfmod.core.anonymous_users import is_guest
 from selfmod.core.names import DEFAULT_USER, require_label
 from selfmod.core.runs import Run, Status
 from selfmod.server.auth import Role

@@ -14,7 +14,7 @@ from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, Too
 
 from selfmod.core.errors import Refusal, SelfmodError
 from selfmod.core.messages import Json, ToolSpec
-from selfmod.core.phrases import REFUSED
+from selfmod.core.model_phrases import REFUSED
 from selfmod.runtime.process import AgentProcess
 
 POLL_SECONDS = 1.0

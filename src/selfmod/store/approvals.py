@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import ColumnElement, Connection, Row, func, insert, select, update
 
+from selfmod.core.anonymous_users import GUEST_PREFIX, is_guest
 from selfmod.core.errors import NotFound, Refusal, WrongState
-from selfmod.core.guests import GUEST_PREFIX, is_guest
 from selfmod.core.tree import Check, Patch, Scores
 from selfmod.store.database import Database
 from selfmod.store.tables import approvals

@@ -20,8 +20,8 @@ from sqlalchemy import (
     update,
 )
 
+from selfmod.core.anonymous_users import is_guest
 from selfmod.core.errors import Busy
-from selfmod.core.guests import is_guest
 from selfmod.core.runs import CANCELLED, COUNTERS, RunKind, RunRecord, Status, Wait, WaitReason
 from selfmod.store.database import AgentRows
 from selfmod.store.prepared_statements import Prepared

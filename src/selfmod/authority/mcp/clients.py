@@ -9,8 +9,8 @@ from pathlib import Path
 from selfmod.authority.mcp import limits
 from selfmod.authority.mcp.limits import RemoteTool
 from selfmod.authority.mcp.session import Session
+from selfmod.core.anonymous_users import is_guest
 from selfmod.core.config.servers import ServerConfig
-from selfmod.core.guests import is_guest
 from selfmod.core.messages import Json
 from selfmod.core.names import DEFAULT_USER
 

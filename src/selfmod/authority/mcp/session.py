@@ -13,7 +13,7 @@ from selfmod.core.config.servers import ServerConfig
 from selfmod.core.messages import Json
 
 if TYPE_CHECKING:
-    from selfmod.authority.mcp.link import Link
+    from selfmod.authority.mcp.connection import Link
 
 
 class Session:
@@ -44,7 +44,7 @@ class Session:
     async def _keep(self) -> None:
         delay = limits.MIN_BACKOFF_SECONDS
         try:
-            module = await asyncio.to_thread(import_module, "selfmod.authority.mcp.link")
+            module = await asyncio.to_thread(import_module, "selfmod.authority.mcp.connection")
             while True:
                 link: Link = module.Link(self.name, *self.settings, self._listed)
                 self._link, outcome, began = link, self._outcome, time.monotonic()

@@ -20,7 +20,7 @@ from selfmod.core.config.section import Count, Dollars, EventHistory, Host, Name
 from selfmod.core.config.servers import ServerConfig, normalize_url
 from selfmod.core.config.triggers import TriggerConfig
 from selfmod.core.model import Model
-from selfmod.core.requirements import normalize_requirement
+from selfmod.core.package_names import normalize_requirement
 
 
 def _model(value: object) -> str | Model | None:

@@ -2,10 +2,10 @@
 
 import json
 
+from selfmod.core.anonymous_users import is_guest
 from selfmod.core.errors import Refusal
-from selfmod.core.guests import is_guest
+from selfmod.core.model_phrases import GRANTS
 from selfmod.core.needs import Needs
-from selfmod.core.phrases import GRANTS
 from selfmod.core.text import clip
 from selfmod.features.base import Caller, Feature
 from selfmod.features.meta_tool import meta_tool

@@ -9,7 +9,7 @@ from selfmod.core.config.triggers import ChildConfig, TriggerConfig
 from selfmod.core.digest import digest
 from selfmod.core.errors import Refusal
 from selfmod.core.messages import Json
-from selfmod.core.phrases import DIVIDER
+from selfmod.core.model_phrases import DIVIDER
 from selfmod.core.tree import Tree
 from selfmod.features.base import Caller
 from selfmod.features.meta_tool import meta_tool, says

@@ -8,7 +8,7 @@ from pydantic import Field
 from selfmod.core.errors import Refusal
 from selfmod.core.memory import MAX_MEMORY_CHARS, Memory, listing
 from selfmod.core.messages import Note
-from selfmod.core.phrases import RECALLED
+from selfmod.core.model_phrases import RECALLED
 from selfmod.features.base import Caller, CurrentRun, Feature, Toolbox
 from selfmod.features.memory.search import MAX_LATER, MemorySearch
 from selfmod.features.meta_tool import meta_tool, says

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from selfmod.core.errors import Refusal
 from selfmod.core.messages import Json
-from selfmod.core.phrases import OWN_ENTRIES
+from selfmod.core.model_phrases import OWN_ENTRIES
 from selfmod.core.text import did_you_mean
 from selfmod.features.base import Caller, Feature, Toolbox
 from selfmod.features.meta_tool import meta_tool, says

@@ -7,8 +7,8 @@ from selfmod.core.erasure import Traces
 from selfmod.core.errors import Refusal
 from selfmod.core.identity_cache import IdentityCache
 from selfmod.core.messages import Json, ToolSpec
+from selfmod.core.model_phrases import CALL_FAILED, RETURNED
 from selfmod.core.needs import Needs
-from selfmod.core.phrases import CALL_FAILED, RETURNED
 from selfmod.core.text import clip, did_you_mean
 from selfmod.core.tree import Edits
 from selfmod.features.base import Caller, Failure, Toolbox, ToolSource

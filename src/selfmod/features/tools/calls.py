@@ -16,7 +16,7 @@ from selfmod.core.text import clip
 from selfmod.core.tree import diff
 from selfmod.features.base import Caller, Failure
 from selfmod.features.tools import probation
-from selfmod.features.tools.builtin.drafts import remove_drafts
+from selfmod.features.tools.builtin.write_cleanup import remove_drafts
 from selfmod.features.tools.catalog import Bundle
 from selfmod.features.tools.checks import Examination, fingerprint
 from selfmod.features.tools.paths import tool_key, tool_path

@@ -12,7 +12,7 @@ from pyflakes.messages import UndefinedLocal, UndefinedName
 
 from selfmod.core.errors import Refusal
 from selfmod.core.needs import Needs
-from selfmod.core.requirements import provides
+from selfmod.core.package_names import provides
 from selfmod.core.text import did_you_mean
 from selfmod.features.tools.paths import tool_path
 from selfmod.features.tools.source import imported_by, parse, read_tool, tool_imports

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import partial
 
 from selfmod.core.errors import Refusal
-from selfmod.core.phrases import COPY_OF
+from selfmod.core.model_phrases import COPY_OF
 from selfmod.core.tree import Patch
 from selfmod.features.tools.catalog import Catalog
-from selfmod.features.tools.copies import shape_of
+from selfmod.features.tools.duplicates import shape_of
 from selfmod.features.tools.lint import require_links
 from selfmod.features.tools.paths import tool_at, tool_key, tool_path
 from selfmod.features.tools.source import MAX_TOOLS

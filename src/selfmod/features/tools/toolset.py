@@ -13,7 +13,7 @@ from selfmod.core.errors import ConfigError, Refusal
 from selfmod.core.identity_cache import IdentityCache
 from selfmod.core.names import DEFAULT_USER
 from selfmod.core.needs import Needs
-from selfmod.core.requirements import package_covers
+from selfmod.core.package_names import package_covers
 from selfmod.core.tree import Tree
 from selfmod.features.base import Toolbox
 from selfmod.features.tools.catalog import Bundle, Catalog, make_bundle

@@ -25,7 +25,7 @@ from selfmod.features.base import Caller, Toolbox
 from selfmod.features.meta_tool import meta_tool, says
 from selfmod.features.mission import MissionFeature
 from selfmod.features.triggers import webhooks
-from selfmod.features.triggers.watches import Watch
+from selfmod.features.triggers.watched_paths import Watch
 from selfmod.features.yaml_files import YamlFeature, validated
 from selfmod.services import Services
 

@@ -14,7 +14,7 @@ from selfmod.core.messages import Json
 from selfmod.core.text import well_formed
 from selfmod.features.triggers import Trigger, TriggersFeature
 from selfmod.features.triggers.folder_events import Changes, changes_in
-from selfmod.features.triggers.watches import MAX_WATCHED_FILES, Watch
+from selfmod.features.triggers.watched_paths import MAX_WATCHED_FILES, Watch
 from selfmod.services import Services
 
 MAX_FILES = 200

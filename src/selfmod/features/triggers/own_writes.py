@@ -14,7 +14,7 @@ from selfmod.authority.host_calls import TOTAL_WAIT
 from selfmod.core.messages import Json
 from selfmod.features.base import Caller
 from selfmod.features.triggers import TriggersFeature
-from selfmod.features.triggers.watches import MAX_WATCHED_FILES, Watch
+from selfmod.features.triggers.watched_paths import MAX_WATCHED_FILES, Watch
 
 _STAMP = re.compile(r"link|[0-9]{1,20} -?[0-9]{1,30}")
 

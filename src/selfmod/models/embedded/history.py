@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from selfmod.core.messages import Json, Message, Note, Reply, Request, ToolCall, ToolResult, UserMessage
-from selfmod.core.phrases import CALL_FAILED, REFUSED, RETURNED
+from selfmod.core.model_phrases import CALL_FAILED, REFUSED, RETURNED
 from selfmod.models.embedded import prompts, values
 from selfmod.models.embedded.engine import Turn
 

@@ -4,10 +4,10 @@ import json
 import re
 
 from selfmod.core.messages import Json, Note, Request, ToolSpec
+from selfmod.core.model_phrases import DIVIDER, OWN_ENTRIES, RECALLED
 from selfmod.core.names import MAX_LABEL_CHARS, label_key
-from selfmod.core.phrases import DIVIDER, OWN_ENTRIES, RECALLED
 from selfmod.core.search_terms import key_words
-from selfmod.models.embedded import cues, matching, prompts, values
+from selfmod.models.embedded import matching, memory_cues, prompts, values
 from selfmod.models.embedded.asker import Asker
 from selfmod.models.embedded.engine import Prompt, Turn
 from selfmod.models.embedded.history import Attempt
@@ -41,10 +41,10 @@ def own_entries(system: str) -> dict[str, str]:
 
 
 async def is_preference(asker: Asker, message: str) -> bool:
-    if not cues.may_last(message):
+    if not memory_cues.may_last(message):
         return False
-    beside_a_task = cues.has_values(message) and re.search(r"[.!?]\s+\w", message)
-    if cues.is_standing(message) and not beside_a_task:
+    beside_a_task = memory_cues.has_values(message) and re.search(r"[.!?]\s+\w", message)
+    if memory_cues.is_standing(message) and not beside_a_task:
         return True
     turns: list[Turn] = [*prompts.LASTING, ("user", prompts.ROUTE_MESSAGE.format(task=message))]
     grammar = values.choice_grammar(prompts.LASTING_KINDS)
@@ -69,8 +69,8 @@ async def keep(asker: Asker, request: Request, message: str) -> tuple[str, dict[
     offered = {tool.name for tool in request.tools}
     if SELF_PROMPT in offered and await is_preference(asker, message):
         return SELF_PROMPT, await entry_for(asker, message, own_entries(request.system))
-    if STORE in offered and cues.asks_to_remember(message) and cues.may_last(message):
-        return STORE, {"content": cues.fact_in(message)}
+    if STORE in offered and memory_cues.asks_to_remember(message) and memory_cues.may_last(message):
+        return STORE, {"content": memory_cues.fact_in(message)}
     return None
 
 
@@ -98,7 +98,7 @@ def acknowledgement(attempt: Attempt) -> str | None:
 
 def recalled_for(request: Request, task: str) -> list[str]:
     """The recalled memories that hold most words of a question that gives nothing to compute with."""
-    if cues.has_values(task) or cues.may_last(task):
+    if memory_cues.has_values(task) or memory_cues.may_last(task):
         return []
     asked = set(matching.keywords(" ".join(key_words(task)))) - {"remember"}
     notes = (m.text for m in request.messages if isinstance(m, Note) and m.text.startswith(RECALLED))

@@ -178,11 +178,13 @@ REVIEW = _lesson(
 )
 
 STUDY_PLAIN = (
-    "Task: {frame}\nWrite a short Python function solve({names}) that gives the answer for any {names}.\n"
+    "Task: {template}\nWrite a short Python function solve({names}) that gives the answer for any {names}.\n"
     "{calls}"
 )
 STUDY_LINE = STUDY_PLAIN.replace("short", "one-line")
-STUDY_DESCRIBE = "Task: {frame}\n{calls}\n\nWhat does the Python function solve do? Say it in one sentence."
+STUDY_DESCRIBE = (
+    "Task: {template}\n{calls}\n\nWhat does the Python function solve do? Say it in one sentence."
+)
 DESCRIBE_OPENING = "The function"
 STUDY_DESCRIBED = "Write a short Python function solve. {summary}\n{calls}"
 FORM_LABEL = "Form of answers"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from selfmod.models.embedded.frames import type_of
+from selfmod.models.embedded.task_templates import type_of
 
 MAX_TEST_CHARS = 600
 MAX_TESTS = 8

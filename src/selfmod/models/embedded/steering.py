@@ -8,17 +8,17 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from selfmod.core.messages import Json, MetaToolSpec, Note, Reply, Request, ToolCall, ToolSpec, UserMessage
-from selfmod.core.phrases import COPY_OF, IMPROVE, REFLECT
+from selfmod.core.model_phrases import COPY_OF, IMPROVE, REFLECT
 from selfmod.models.embedded import (
     answering,
     calling,
-    cues,
-    frames,
     learning,
     matching,
+    memory_cues,
     prompts,
     reflecting,
     studying,
+    task_templates,
     values,
 )
 from selfmod.models.embedded.asker import Asker
@@ -48,13 +48,13 @@ class Steering:
         self._history = read_history(request.messages)
         self._task = self._history.task
         self._offered = {tool.name: tool for tool in request.tools}
-        # A tool with a frame is right for tasks of that wording, and nothing is known of it for any other.
-        self._framed = [tool for tool in request.tools if frames.frame_in(tool)]
+        # A tool with a template is right for tasks of that wording, and nothing is known of it for any other.
+        self._templated = [tool for tool in request.tools if task_templates.template_in(tool)]
         self._callable = [
             tool
             for tool in request.tools
             if tool.name not in (CREATE, UPDATE)
-            and tool not in self._framed
+            and tool not in self._templated
             and learning.is_within_reach(self._task, tool)
         ]
 
@@ -82,9 +82,9 @@ class Steering:
             return answering.say(self._asker, attempts[-1].result.text if passed else prompts.NOTHING_PASSED)
         if attempts and (words := learning.acknowledgement(attempts[-1])):
             return answering.say(self._asker, words)
-        if framed := frames.framed(self._task, self._framed):
+        if templated := task_templates.templated(self._task, self._templated):
             if not attempts:
-                return _call(framed[0].name, framed[1])
+                return _call(templated[0].name, templated[1])
             if attempts[0].value:
                 return answering.say(self._asker, attempts[0].value)
             # The task only looked like one of that kind.
@@ -144,7 +144,7 @@ class Steering:
         said = self._history.task
         if not any(isinstance(m, UserMessage) and m.text.strip() == said for m in self._request.messages):
             return None
-        if kind == prompts.COMPUTE and not cues.is_personal(said):
+        if kind == prompts.COMPUTE and not memory_cues.is_personal(said):
             return None
         kept = await learning.keep(self._asker, self._request, said)
         return _call(*kept) if kept else None

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from selfmod.core.messages import Json, ToolSpec
-from selfmod.core.phrases import ANSWERS, ATTEMPT
+from selfmod.core.model_phrases import ANSWERS, ATTEMPT
 from selfmod.core.search_terms import key_words
-from selfmod.models.embedded import frames, prompts, source
+from selfmod.models.embedded import prompts, source, task_templates
 from selfmod.models.embedded.asker import Asker
 from selfmod.models.embedded.engine import Prompt, Turn
 from selfmod.models.embedded.history import CREATE, UPDATE, Attempt
@@ -60,22 +60,26 @@ async def next_try(
     spent = sum(len(each.call.arguments) + len(each.result.text) for each in attempts)
     if not brief.failures or any(each.result.ok for each in attempts) or spent > MAX_TRIED_CHARS:
         return None
-    kin = frames.kin_of(brief.failures[(brief.attempt - 1) % len(brief.failures)], list(brief.answers))
-    frame = frames.frame_of(kin) if CREATE in offered else None
-    if brief.attempt == (ENTRY_ATTEMPT if frame else 1) and SELF_PROMPT in offered and not attempts:
+    kin = task_templates.kin_of(
+        brief.failures[(brief.attempt - 1) % len(brief.failures)], list(brief.answers)
+    )
+    template = task_templates.template_of(kin) if CREATE in offered else None
+    if brief.attempt == (ENTRY_ATTEMPT if template else 1) and SELF_PROMPT in offered and not attempts:
         return SELF_PROMPT, _entry(brief)
-    if frame is None:
+    if template is None:
         return None
     ordered = sorted(kin, key=lambda task: (task not in brief.failures, len(task)))
-    examples = [Example(frames.values_in(frame, task) or {}, brief.answers[task]) for task in ordered]
-    old = next((name for name, tool in offered.items() if frames.frame_in(tool) == frame), None)
-    name = old or _name(frame, offered)
+    examples = [
+        Example(task_templates.values_in(template, task) or {}, brief.answers[task]) for task in ordered
+    ]
+    old = next((name for name, tool in offered.items() if task_templates.template_in(tool) == template), None)
+    name = old or _name(template, offered)
     tried = {arguments_of(each).get("python_code") for each in attempts}
     for turn in range(len(attempts), MAX_TRIES):
         style = _STYLES[turn % len(_STYLES)]
         solver = Solver(examples, as_lists=style == "lists")
-        code = await _sample(asker, frame, solver, style, 0.7 if brief.attempt > 1 else 0)
-        if code and (module := solver.module(name, ANSWERS + frame, code)) not in tried:
+        code = await _sample(asker, template, solver, style, 0.7 if brief.attempt > 1 else 0)
+        if code and (module := solver.module(name, ANSWERS + template, code)) not in tried:
             arguments = {"tool_name": name, "python_code": module}
             return (
                 (UPDATE, arguments | {"reason": f"Mend {name} for tasks that it failed"})
@@ -85,8 +89,8 @@ async def next_try(
     return None
 
 
-def _name(frame: str, taken: Mapping[str, ToolSpec]) -> str:
-    words = [word for word in key_words(re.sub(r"<\w+>", " ", frame)) if word.isascii() and word.isalpha()]
+def _name(template: str, taken: Mapping[str, ToolSpec]) -> str:
+    words = [word for word in key_words(re.sub(r"<\w+>", " ", template)) if word.isascii() and word.isalpha()]
     stem = "_".join(["answer", *words[:4]])[:56]
     return next(name for n in range(1, len(taken) + 2) if (name := stem + f"_{n}" * (n > 1)) not in taken)
 
@@ -101,12 +105,12 @@ def _entry(brief: Brief) -> dict[str, Json]:
     }
 
 
-async def _sample(asker: Asker, frame: str, solver: Solver, style: str, temperature: float) -> str | None:
+async def _sample(asker: Asker, template: str, solver: Solver, style: str, temperature: float) -> str | None:
     """Left alone, the model writes long and wrong code. Each style leads it to short code in another way."""
     system: Turn = ("system", prompts.WRITE_SYSTEM)
     calls, head, plan = "\n".join(solver.shown()[:SHOWN]), f"def solve({solver.parameters}):", ""
     form = prompts.STUDY_LINE if style == "line" else prompts.STUDY_PLAIN
-    request, summary = form.format(frame=frame, names=", ".join(solver.names), calls=calls), frame
+    request, summary = form.format(template=template, names=", ".join(solver.names), calls=calls), template
 
     async def sentence(question: str, opening: str) -> str:
         prompt = Prompt([system, ("user", question)], opening, None, [".", "\n"], 40, temperature)
@@ -114,7 +118,7 @@ async def _sample(asker: Asker, frame: str, solver: Solver, style: str, temperat
 
     if style == "described":
         summary = await sentence(
-            prompts.STUDY_DESCRIBE.format(frame=frame, calls=calls), prompts.DESCRIBE_OPENING
+            prompts.STUDY_DESCRIBE.format(template=template, calls=calls), prompts.DESCRIBE_OPENING
         )
         request = prompts.STUDY_DESCRIBED.format(summary=summary, calls="\n".join(solver.shown()[:2]))
     elif style == "planned":

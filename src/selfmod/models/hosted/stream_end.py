@@ -1,4 +1,4 @@
-"""What both clients do when a stream has ended. `runtime/run/endings.py` decides whether its reply is whole."""
+"""What both clients do when a stream has ended. Whether its reply is whole is decided in `runtime/run/`."""
 
 from collections.abc import Iterable
 from dataclasses import replace

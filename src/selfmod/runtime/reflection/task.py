@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Sequence
 
 from selfmod.core.errors import ConfigError
-from selfmod.core.phrases import REFLECT
+from selfmod.core.model_phrases import REFLECT
 from selfmod.core.runs import RunRecord, exchange
 from selfmod.features.base import Toolbox
 from selfmod.runtime.reflection.findings import Finding, ended_tasks

@@ -11,7 +11,7 @@ from selfmod.core.errors import ModelError, Outage, Refusal, Stop
 from selfmod.core.events import Reloaded, ignore
 from selfmod.core.journal import Reload, State
 from selfmod.core.messages import Note, Request, UserMessage
-from selfmod.core.phrases import OBJECTIVE
+from selfmod.core.model_phrases import OBJECTIVE
 from selfmod.core.text import clip
 from selfmod.features.program import ProgramFeature
 from selfmod.features.program.api import ProgramFault

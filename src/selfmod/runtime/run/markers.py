@@ -9,7 +9,7 @@ from selfmod.core.messages import Note, Reply, ToolCall
 from selfmod.features.base import Caller
 from selfmod.features.prompts import markers
 from selfmod.runtime.run.context import RunContext
-from selfmod.runtime.run.endings import is_blank
+from selfmod.runtime.run.incomplete_replies import is_blank
 
 
 async def with_markers(context: RunContext, ask: Callable[[Emit], Awaitable[Reply]], emit: Emit) -> Reply:

@@ -14,10 +14,10 @@ from selfmod.core.messages import Note, Reply, Request, Usage
 from selfmod.core.text import well_formed
 from selfmod.core.tokens import tokens_of, tokens_sent
 from selfmod.features.prompts import markers
-from selfmod.models.usage import with_usage
+from selfmod.models.token_estimates import with_usage
 from selfmod.runtime.run.compaction import summarize
 from selfmod.runtime.run.context import RunContext
-from selfmod.runtime.run.endings import Unfinished, whole_reply
+from selfmod.runtime.run.incomplete_replies import Unfinished, whole_reply
 from selfmod.runtime.run.redaction import redacted_reply
 from selfmod.runtime.run.tracing import span
 

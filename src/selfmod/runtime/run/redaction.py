@@ -7,7 +7,7 @@ from dataclasses import replace
 from selfmod.core.events import Draft, Emit, Event, Progress, Retrying, Text
 from selfmod.core.messages import Reply, Request, ToolCall
 from selfmod.core.secrets import Secrets
-from selfmod.runtime.run.endings import Ask
+from selfmod.runtime.run.incomplete_replies import Ask
 
 
 async def redacted_reply(ask: Ask, request: Request, emit: Emit, secrets: Secrets) -> Reply:

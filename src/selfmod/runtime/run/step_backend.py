@@ -20,13 +20,13 @@ from selfmod.core.messages import (
     ToolSpec,
     UserMessage,
 )
-from selfmod.core.phrases import DIVIDER
+from selfmod.core.model_phrases import DIVIDER
 from selfmod.core.tokens import tokens_for, tokens_of
 from selfmod.features.program.api import Question
 from selfmod.features.prompts import markers
 from selfmod.runtime.run import model_calls
 from selfmod.runtime.run.context import RunContext
-from selfmod.runtime.run.endings import MAX_ATTEMPTS, is_blank
+from selfmod.runtime.run.incomplete_replies import MAX_ATTEMPTS, is_blank
 from selfmod.runtime.run.markers import with_markers
 from selfmod.runtime.run.tool_calls import conclude, dispatch, use
 

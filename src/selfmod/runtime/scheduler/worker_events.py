@@ -11,7 +11,7 @@ from selfmod.core.errors import StoreError
 from selfmod.core.events import Event, Started
 from selfmod.core.messages import Json
 from selfmod.core.runs import Run
-from selfmod.store.channel import Channel
+from selfmod.store.postgres_notify import Channel
 
 GATHER_SECONDS = 0.05
 

@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from . import host, patches, protocol, serve, stdlib
+from . import host, library_shims, protocol, serve, stdlib
 from .confine import Confinement, Unusable
 
 
@@ -106,7 +106,7 @@ def _become_worker(parent: int, fds: list[int], confinement: Confinement) -> NoR
             host.send(host.encode({"failed": f"{type(error).__name__}: {error}"}))
         else:
             if setup["confined"]:
-                patches.install()
+                library_shims.install()
             serve.forever()
     except BaseException:
         traceback.print_exc(limit=0)

@@ -10,7 +10,7 @@ import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-from . import tally
+from . import tool_usage
 
 _Stamp = dict[str, str | None]
 _EVERY_TOOL = "*"
@@ -81,7 +81,7 @@ class Tools:
         code: str | ast.Module = source
         if name in self.counted:
             code = ast.parse(source, path)
-            tally.instrument(name, self.counted[name], code, vars(module))
+            tool_usage.instrument(name, self.counted[name], code, vars(module))
         exec(compile(code, path, "exec", dont_inherit=True), vars(module))
 
 

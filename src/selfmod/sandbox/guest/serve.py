@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
-from . import convert, examples, host, steps, tally, writes
+from . import convert, examples, host, steps, tool_usage, writes
 from .modules import tools
 from .tracebacks import describe
 
@@ -44,8 +44,8 @@ def _call(job: _Message) -> _Message:
         args, kwargs = convert.bind(entry, job["arguments"])
     except convert.BadArguments as error:
         return {"fault": "arguments", "error": str(error)}
-    tally.take()  # what ran during an import was no part of this call
-    return _result_of(lambda: entry(*args, **kwargs), job["output_bytes"]) | {"called": tally.take()}
+    tool_usage.take()  # what ran during an import was no part of this call
+    return _result_of(lambda: entry(*args, **kwargs), job["output_bytes"]) | {"called": tool_usage.take()}
 
 
 def _step(job: _Message) -> _Message:

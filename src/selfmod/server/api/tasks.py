@@ -8,9 +8,9 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Response
 from pydantic import Field
 
+from selfmod.core.anonymous_users import guest_of
 from selfmod.core.errors import ConfigError, SelfmodError
 from selfmod.core.events import Event, Finished, Retrying, Started, Text
-from selfmod.core.guests import guest_of
 from selfmod.core.names import DEFAULT_USER, require_label
 from selfmod.core.runs import Run
 from selfmod.server.auth import Role

@@ -10,9 +10,9 @@ from fastapi import APIRouter, Header
 from fastapi.sse import ServerSentEvent
 from pydantic import BaseModel, Field
 
+from selfmod.core.anonymous_users import guest_of
 from selfmod.core.errors import ConfigError
 from selfmod.core.events import Event, Finished, Retrying, Started, Text, ToolCalled
-from selfmod.core.guests import guest_of
 from selfmod.core.messages import Json
 from selfmod.core.runs import Run
 from selfmod.server.chat_token import user_named, why

@@ -1,4 +1,4 @@
-"""What a request to a model cost, whether or not its provider says so, and whether or not it succeeded."""
+"""Estimates a reply's tokens where its provider does not count them. Each client in `hosted/` prices them."""
 
 from dataclasses import replace
 

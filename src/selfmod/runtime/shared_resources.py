@@ -19,7 +19,7 @@ from selfmod.store.deployment import Deployment
 
 if TYPE_CHECKING:
     from selfmod.runtime.scheduler.base import Scheduler
-    from selfmod.store.channel import Channel
+    from selfmod.store.postgres_notify import Channel
 
 WATCH_SECONDS = 0.1
 SHARED_WATCH_SECONDS = 0.5
@@ -83,7 +83,7 @@ class Host(Generic[A]):
 
     @cached_property
     def channel(self) -> "Channel":
-        from selfmod.store.channel import Channel
+        from selfmod.store.postgres_notify import Channel
 
         return Channel(self.store.database)
 

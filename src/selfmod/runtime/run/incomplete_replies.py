@@ -8,7 +8,7 @@ from selfmod.core.errors import ContextOverflow, ModelError, Rejected
 from selfmod.core.events import Emit, Event, Progress, Retrying, Text
 from selfmod.core.messages import Message, Note, Reply, Request, Usage
 from selfmod.core.text import one_line
-from selfmod.runtime.run.written_calls import is_written_call
+from selfmod.runtime.run.unparsed_tool_calls import is_written_call
 
 MAX_ATTEMPTS = 3
 MAX_CONTINUATIONS = 3

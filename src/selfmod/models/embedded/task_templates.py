@@ -6,10 +6,10 @@ from itertools import takewhile
 from statistics import median
 
 from selfmod.core.messages import Json, ToolSpec
-from selfmod.core.phrases import ANSWERS
+from selfmod.core.model_phrases import ANSWERS
 
 MAX_SLOTS = 4
-MAX_FRAME_CHARS = 600
+MAX_TEMPLATE_CHARS = 600
 MAX_TASK_CHARS = 50_000
 MIN_TASKS = 3
 
@@ -51,7 +51,7 @@ def kin_of(task: str, tasks: Sequence[str]) -> list[str]:
     return [other for other, score in scores.items() if score and score > usual / 2]
 
 
-def frame_of(tasks: Sequence[str]) -> str | None:
+def template_of(tasks: Sequence[str]) -> str | None:
     if len(set(tasks)) < MIN_TASKS:
         return None
     rows = list(map(_tokens, tasks))
@@ -67,8 +67,14 @@ def frame_of(tasks: Sequence[str]) -> str | None:
     if any(map(_SLOT.search, pieces)) or not "".join(pieces).strip(" .?!"):
         return None
     names = ["text"] if len(pieces) == 2 else "abcd"
-    frame = "".join(f"{piece}<{name}>" for piece, name in zip(pieces[:-1], names, strict=False)) + pieces[-1]
-    return frame if len(frame) <= MAX_FRAME_CHARS and all(values_in(frame, task) for task in tasks) else None
+    template = (
+        "".join(f"{piece}<{name}>" for piece, name in zip(pieces[:-1], names, strict=False)) + pieces[-1]
+    )
+    return (
+        template
+        if len(template) <= MAX_TEMPLATE_CHARS and all(values_in(template, task) for task in tasks)
+        else None
+    )
 
 
 def _between(rows: list[list[str]]) -> list[str]:
@@ -84,13 +90,13 @@ def _between(rows: list[list[str]]) -> list[str]:
     return []
 
 
-def values_in(frame: str, task: str) -> dict[str, str] | None:
-    """The text in each slot, if the task has this frame."""
+def values_in(template: str, task: str) -> dict[str, str] | None:
+    """The text in each slot, if the task has this template."""
 
     def pattern(piece: str) -> re.Pattern[str]:
         return re.compile(r"\s+".join(map(re.escape, piece.split(" "))), re.IGNORECASE)
 
-    parts, task = _SLOT.split(frame), task.strip()
+    parts, task = _SLOT.split(template), task.strip()
     if len(parts) < 3 or len(task) > MAX_TASK_CHARS:
         return None
     # The end is matched backwards, and each phrase once, so that no task can make this slow.
@@ -106,15 +112,15 @@ def values_in(frame: str, task: str) -> dict[str, str] | None:
     return dict(zip(parts[1::2], [*values, rest], strict=True)) if all([*values, rest]) else None
 
 
-def frame_in(tool: ToolSpec) -> str:
+def template_in(tool: ToolSpec) -> str:
     return " ".join(tool.description.partition(ANSWERS)[2].strip().partition("\n\n")[0].split())
 
 
-def framed(task: str, tools: Sequence[ToolSpec]) -> tuple[ToolSpec, dict[str, Json]] | None:
-    """The tool with the longest frame that fits, and its arguments. Its schema reads a number from its text."""
-    for tool in sorted(tools, key=lambda tool: -len(frame_in(tool))):
+def templated(task: str, tools: Sequence[ToolSpec]) -> tuple[ToolSpec, dict[str, Json]] | None:
+    """The tool with the longest template that fits, and its arguments. Its schema reads a number from its text."""
+    for tool in sorted(tools, key=lambda tool: -len(template_in(tool))):
         properties = tool.parameters.get("properties", {})
-        values = values_in(frame_in(tool), task)
+        values = values_in(template_in(tool), task)
         if values and all(
             name in properties and _fits(text, properties[name]) for name, text in values.items()
         ):

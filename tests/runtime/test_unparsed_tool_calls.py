@@ -1,7 +1,7 @@
 import pytest
 
 from selfmod.core.messages import Request, ToolSpec, UserMessage
-from selfmod.runtime.run.written_calls import is_written_call
+from selfmod.runtime.run.unparsed_tool_calls import is_written_call
 
 pytestmark = pytest.mark.sqlite  # These use no store.
 
