@@ -1,11 +1,13 @@
 """What the Python API guarantees to the ways in: typed errors, the queue limit, the answer's text and the records."""
 
+import asyncio
+
 import pytest
 
 from selfmod import AgentProcess, AgentRecords, AgentRuntime, Busy, ConfigError, NotFound, Run, WrongState
 from selfmod.events import Finished, Retrying, Started, Text
 from selfmod.runtime.streams import events_of_run
-from tests.support.agents import constant, install
+from tests.support.agents import constant, finish, install
 
 
 async def test_errors_tell_what_is_missing_from_what_is_in_the_wrong_state(agent):
@@ -43,7 +45,8 @@ async def test_following_an_ended_run_gives_its_answer_once(agent):
         ([Text("It is ")], False, [Text("42.")]),
         ([Text("It is 42."), Retrying("Cut")], False, [Text("It is 42.")]),
         ([Text("Draft")], False, [Text("\n\nIt is 42.")]),
-        ([Text("42.")], True, [Retrying("Part of the reply was lost on its way."), Text("It is 42.")]),
+        ([Text("is")], True, [Retrying("Part of the reply was missed."), Text("It is 42.")]),
+        ([Text("42.")], False, [Retrying("Part of the reply was missed."), Text("It is 42.")]),
     ],
 )
 async def test_the_text_of_a_stream_ends_as_the_answer(streamed, lossy, added):
@@ -76,4 +79,20 @@ async def test_arguments_outrank_the_environments_database_and_scheduler(home, m
     async with AgentRuntime(database="sqlite") as runtime:
         await runtime.add_process("a", None)
         assert runtime.records.agents() == {"a": None}
+    monkeypatch.delenv("SELFMOD_DATABASE_URL")
+    assert AgentProcess("a", database="postgresql:///a").uses_workers
+    assert not AgentProcess.unconfigured("a", scheduler="local").uses_workers
+
+
+async def test_following_a_run_that_has_ended_meanwhile_tells_nobody_else(agent):
+    process = await agent("One.", "Two.")
+    stream = process.stream("Hi")
+    stale, *_ = [event.run async for event in stream if isinstance(event, Started)]
+    events = process.events()
+    first = asyncio.ensure_future(anext(events))
+    await asyncio.sleep(0)
+    assert (await finish(process, stale)).answer == "One."
+    later = await process.ask("Again")
+    assert (await first)[0].id == later.id
+    await events.aclose()
     assert (home / "selfmod.db").exists()

@@ -376,7 +376,7 @@ class AgentProcess:
         """The remaining events of a run from `inject` or `unfinished`. It is carried on if nobody else holds it."""
 
         def subscribe(watcher: Watcher) -> None:
-            if is_unfinished(run) or is_unfinished(now := self.run(run.id)):
+            if is_unfinished(now := self.run(run.id)):
                 self._open().scheduler.follow(run, watcher)
             else:  # The scheduler would announce its end to everyone a second time.
                 watcher(Started(now))

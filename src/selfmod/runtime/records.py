@@ -16,7 +16,7 @@ from selfmod.core.runs import Run, RunKind, RunRecord
 from selfmod.core.text import well_formed
 from selfmod.core.tree import Generation, diff
 from selfmod.store import Records, Store
-from selfmod.store.deployment import Deployment
+from selfmod.store.deployment import LOCAL, Deployment
 from selfmod.store.journal import KINDS
 from selfmod.store.runs import UNFINISHED
 from selfmod.store.waits import SUSPENDED
@@ -48,7 +48,7 @@ class HomeRecords:
     """What is stored about all the agents of a home."""
 
     def __init__(self, home: str | os.PathLike[str] | None = None, *, database: str | None = None) -> None:
-        self._deployment = Deployment.of(home, database)
+        self._deployment = Deployment.of(home, database, LOCAL)
         self._open_store: Callable[[], Store | None] = lambda: None
 
     @classmethod

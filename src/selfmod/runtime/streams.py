@@ -42,8 +42,8 @@ class _AnswerText:
             return []
         if answer.startswith(streamed):
             return [Text(answer.removeprefix(streamed))]
-        if self._lossy:
-            return [Retrying("Part of the reply was lost on its way."), Text(answer)]
+        if self._lossy or answer.endswith(streamed):  # The second is a reader who came in mid-reply.
+            return [Retrying("Part of the reply was missed."), Text(answer)]
         return [Text(f"\n\n{answer}")]
 
 

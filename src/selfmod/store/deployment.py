@@ -36,7 +36,7 @@ class Deployment:
         folder = Path(home).expanduser().resolve() if home else default_home()
         environment = os.environ if folder == default_home() else dict[str, str]()
         # The environment's workers look only into the environment's database.
-        if database in (None, environment.get(DATABASE_URL)):
+        if database is None or (database != SQLITE and environment.get(DATABASE_URL, database) == database):
             scheduler = scheduler or environment.get(TEMPORAL)
         found = cls(folder, database or environment.get(DATABASE_URL) or SQLITE, scheduler or LOCAL)
         if found.uses_workers and found.database == SQLITE:
