@@ -79,6 +79,7 @@ async def test_arguments_outrank_the_environments_database_and_scheduler(home, m
     async with AgentRuntime(database="sqlite") as runtime:
         await runtime.add_process("a", None)
         assert runtime.records.agents() == {"a": None}
+    assert (home / "selfmod.db").exists()
     monkeypatch.delenv("SELFMOD_DATABASE_URL")
     assert AgentProcess("a", database="postgresql:///a").uses_workers
     assert not AgentProcess.unconfigured("a", scheduler="local").uses_workers
@@ -95,4 +96,3 @@ async def test_following_a_run_that_has_ended_meanwhile_tells_nobody_else(agent)
     later = await process.ask("Again")
     assert (await first)[0].id == later.id
     await events.aclose()
-    assert (home / "selfmod.db").exists()
