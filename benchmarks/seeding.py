@@ -7,7 +7,7 @@ from pathlib import Path
 
 from selfmod.core.memory import Memory
 from selfmod.core.messages import Reply, UserMessage
-from selfmod.core.runs import Run
+from selfmod.core.runs import RunRecord
 from selfmod.core.tree import Check, Generation, Patch
 from selfmod.store import Store
 
@@ -30,7 +30,9 @@ def seed(home: Path, name: str, manifest: Path, size: Size) -> None:
         store.register(name, manifest)
         records = store.records(name)
         for number in range(size.runs):
-            run = Run(f"run{number}", "default", f"c{number % 10}", f"Task {number}", start, "done", "Done.")
+            run = RunRecord(
+                f"run{number}", "default", f"c{number % 10}", f"Task {number}", start, "done", "Done."
+            )
             records.runs.add(run, None)
             for body in (UserMessage(run.task), Reply(run.answer)):
                 records.journal.append(run, body, start, flush=False)
