@@ -3,6 +3,7 @@
 Words come split and folded. Each is stored behind its shelf's `prefix`, so that a search never reads another's.
 """
 
+import json
 import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
@@ -35,13 +36,13 @@ class WordIndex(Protocol):
 
 class Fts5:
     _ADD = text("INSERT INTO memory_index (rowid, words) VALUES (:id, :words)")
-    _MATCHES = (
-        "FROM memory_index WHERE memory_index MATCH :query AND rowid > :after ORDER BY rowid DESC LIMIT :most"
+    _COUNT = (
+        "SELECT value, (SELECT count(*) FROM (SELECT 1 FROM memory_index WHERE memory_index MATCH value LIMIT ?)) "
+        "FROM json_each(?)"
     )
-    _COUNT = text(f"SELECT count(*) FROM (SELECT 1 {_MATCHES})")
-    _RANK = text(
-        f"SELECT id FROM (SELECT rowid AS id, bm25(memory_index) AS score {_MATCHES}) "
-        "ORDER BY score, id DESC LIMIT :limit"
+    _RANK = (
+        "SELECT id FROM (SELECT rowid AS id, bm25(memory_index) AS score FROM memory_index "
+        "WHERE memory_index MATCH ? AND rowid > ? ORDER BY rowid DESC LIMIT ?) ORDER BY score, id DESC LIMIT ?"
     )
 
     def create(self, connection: Connection) -> None:
@@ -60,11 +61,8 @@ class Fts5:
         connection.execute(text("INSERT INTO memory_index (memory_index) VALUES ('optimize')"))
 
     def counts(self, connection: Connection, prefix: str, words: Sequence[str], most: int) -> dict[str, int]:
-        terms = (f'"{prefix}{word}"' for word in words)
-        return {
-            term: connection.execute(self._COUNT, {"query": term, "most": most, "after": 0}).scalar_one()
-            for term in terms
-        }
+        terms = json.dumps([f'"{prefix}{word}"' for word in words])
+        return dict(connection.exec_driver_sql(self._COUNT, (most, terms)).tuples().all())
 
     def ranked(
         self,
@@ -78,8 +76,7 @@ class Fts5:
     ) -> list[int]:
         query = " AND ".join(f"({' OR '.join(group)})" for group in groups)
         query += "".join(f" NOT {term}" for term in without)
-        given = {"query": query, "most": most, "limit": limit, "after": after}
-        return list(connection.execute(self._RANK, given).scalars())
+        return list(connection.exec_driver_sql(self._RANK, (query, after, most, limit)).scalars())
 
 
 class TsVector:

@@ -29,6 +29,7 @@ _COUNT = select(func.count()).where(*_ON_SHELF)
 _ANY = Prepared(select(memories.c.id).where(*_ON_SHELF).limit(1))
 _INSERT = insert(memories).returning(memories.c.id)
 _COLUMNS = [memories.c[name] for name in ("id", "user", "content", "tags", "sources", "run", "time")]
+_BY_IDS = select(memories.c.agent, memories.c.shelf, *_COLUMNS).where(memories.c.id.in_(bindparam("ids")))
 
 
 class Memories(AgentRows):
@@ -56,9 +57,8 @@ class Memories(AgentRows):
     def get(self, shelves: Sequence[str], ids: Sequence[int]) -> list[Memory]:
         """Those that are there, in the order asked for."""
         # Filtered here: given the shelf, SQLite would walk that index instead of looking up the ids.
-        query = select(memories.c.agent, memories.c.shelf, *_COLUMNS).where(memories.c.id.in_(ids))
         with self._database.read() as connection:
-            rows = connection.execute(query)
+            rows = connection.execute(_BY_IDS, {"ids": list(ids)})
             found = {
                 row.id: _memory(row) for row in rows if row.agent == self._agent and row.shelf in shelves
             }

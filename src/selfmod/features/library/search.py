@@ -38,7 +38,8 @@ def _text(spec: ToolSpec) -> str:
 class ToolSearch:
     def __init__(self, services: Services) -> None:
         config = services.config.library
-        self._embeddings = Embeddings(config.embedding_model) if config.search_by_meaning else None
+        model = config.embedding_model if config.search_by_meaning else None
+        self._embeddings = Embeddings(model) if model else None
         self._stored, self._history = services.records.tool_vectors, services.records.history
         self._specs: Sequence[ToolSpec] = ()
         self._texts: list[str] = []

@@ -2,6 +2,7 @@
 
 import keyword
 import re
+from functools import lru_cache
 from urllib.parse import unquote
 
 from selfmod.core.errors import Refusal
@@ -31,6 +32,7 @@ def tool_path(name: str, user: str | None = None) -> str:
     return f"tools/{tool_key(name, user)}.py"
 
 
+@lru_cache(maxsize=20_000)  # Each new tree asks about every path.
 def tool_at(path: str) -> tuple[str | None, str] | None:
     """The user and name of the tool that `path` holds, if it holds one."""
     if not (path.startswith("tools/") and path.endswith(".py")):

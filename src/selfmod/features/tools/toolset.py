@@ -84,7 +84,7 @@ class ToolSet:
 
     def is_irreversible(self, bundle: Bundle) -> bool:
         """It is if it, or a tool that it imports, is marked so, or runs commands and is not marked otherwise."""
-        sources, own = bundle.code.sources, self.catalog(bundle.user).own
+        sources, own = bundle.code.sources, self.catalog(bundle.user).own if bundle.user else ()
         # A mark holds for every tool of its name, and a waiver only for the one that it names.
         marks = {
             name: self.services.is_marked(tool_key(name, bundle.user if name in own else None))
