@@ -29,6 +29,8 @@ def resident_kib() -> int:
 
 async def main() -> None:
     model = "openai-chat:gpt-4.1-mini" if product == "selfmod" else "openai:gpt-4.1-mini"
+    if product == "selfmod" and history:
+        extra["event_history"] = "all"  # As the peer does, so that both send the same conversations.
     config = ProcessConfig(model=model, instructions="Help.", execution_mode="open", servers=servers, **extra)
     agents = [AgentProcess(name=f"agent-{number}", config=config) for number in range(count)]
     await agents[0].start()

@@ -62,7 +62,7 @@ class Fts5:
 
     def counts(self, connection: Connection, prefix: str, words: Sequence[str], most: int) -> dict[str, int]:
         terms = json.dumps([f'"{prefix}{word}"' for word in words])
-        return dict(connection.exec_driver_sql(self._COUNT, (most, terms)).tuples().all())
+        return dict(connection.exec_driver_sql(self._COUNT, (most, terms)).all())
 
     def ranked(
         self,
