@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Protocol, TypeAlias, TypeVar, cast
 
 from selfmod.authority.budget import Counted
@@ -241,9 +242,12 @@ class ToolSource(Feature, ABC):
         return []
 
 
-def meta_tools_of(feature: type[Feature]) -> dict[str, MetaTool]:
-    members = (item for each in reversed(feature.__mro__) for item in vars(each).items())
+def _meta_tools_of(*features: type[Feature]) -> Mapping[str, MetaTool]:
+    members = (item for each in features for base in reversed(each.__mro__) for item in vars(base).items())
     return {name: member for name, member in members if isinstance(member, MetaTool)}
+
+
+meta_tools_of: Callable[..., Mapping[str, MetaTool]] = cache(_meta_tools_of)
 
 
 class Toolbox:
@@ -262,14 +266,13 @@ class Toolbox:
     ) -> None:
         self.services, self.parent = services, parent
         # Each name is reserved, permitted or not, so that permitting one never hides a learned tool.
-        self.all_meta = {name: tool for each in features for name, tool in meta_tools_of(each).items()}
+        self.all_meta = meta_tools_of(*features)
         self.meta = {
             name: tool
             for name, tool in self.all_meta.items()
             if tool.permitted(services.config) and name not in withheld
         }
         self._features = {each: each(self) for each in features}
-        self._homes = {name: self._features[each] for each in features for name in meta_tools_of(each)}
         self.features = list(self._features.values())
         self.sources = [each for each in self.features if isinstance(each, ToolSource)]
         self.layout = Layout(self.features)
@@ -324,7 +327,8 @@ class Toolbox:
         if tool and tool.needs_run and not caller.current:
             raise Refusal(f"{name} needs a run of the agent's own, and this call has none.")
         if tool:
-            return await tool.method(self._homes[name], caller, **tool.signature.check(arguments))
+            home = next(each for kind, each in self._features.items() if name in meta_tools_of(kind))
+            return await tool.method(home, caller, **tool.signature.check(arguments))
         if source := self.source_of(name, caller.user):
             return await source.call(caller, name, arguments)
         if name in self.all_meta:

@@ -1,7 +1,7 @@
 """Takes a patch through the rules, the checks and the owner's approval, and commits it."""
 
-from collections.abc import Mapping, Sequence
-from functools import lru_cache, partial, reduce
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, lru_cache, partial, reduce
 from operator import or_
 
 from selfmod.core.approvals import Approval, OnApproval
@@ -24,7 +24,10 @@ class Gate:
     def __init__(self, services: Services, layout: Layout, on_approval: OnApproval | None = None) -> None:
         self._services, self.layout = services, layout
         self.asker = Asker(services, layout, on_approval)
-        self._granted = lru_cache(maxsize=256)(self._work_out_granted)
+
+    @cached_property
+    def _granted(self) -> Callable[[int, str | None], Needs]:
+        return lru_cache(maxsize=256)(self._work_out_granted)
 
     def granted(self, user: str | None) -> Needs:
         """The owner's grants, and those from approvals that a file which `user` sees still declares."""

@@ -61,6 +61,8 @@ _GET = Prepared(_SELECT.where(_MINE, _THIS))
 _ORDERS = Prepared(select(runs.c.owners_order, is_suspended(runs.c.agent)).where(_THIS))
 _SUSPENDED = Prepared(select(is_suspended(bindparam("agent"))))
 _QUEUED = Prepared(select(func.count()).where(_MINE, runs.c.status == "queued"))
+_WAITS = Prepared(select(runs.c.wait_reason).where(_MINE, runs.c.status == "waiting").distinct())
+_HOLDERS = Prepared(select(runs.c.holder).where(_MINE, _OPEN).distinct())
 _HELD = Prepared(select(runs.c.id).where(_MINE, HELD))
 _EARLIER = Prepared(
     _SELECT.where(
@@ -201,9 +203,12 @@ class Runs(AgentRows):
 
     def end_waits(self, reasons: Sequence[WaitReason]) -> None:
         """Let the runs that wait for these reasons try again now."""
-        waiting = (runs.c.status == "waiting", runs.c.wait_reason.in_(reasons))
-        if self._places(*waiting):
-            self._update({"wait_until": runs.c.wait_since}, *waiting)
+        with self._database.read() as connection:
+            waits = _WAITS.rows(connection, {"agent": self._agent})
+        if any(reason in reasons for (reason,) in waits):
+            self._update(
+                {"wait_until": runs.c.wait_since}, runs.c.status == "waiting", runs.c.wait_reason.in_(reasons)
+            )
 
     def new_holder(self) -> str:
         return self._database.new_holder()
@@ -349,10 +354,9 @@ class Runs(AgentRows):
         return count
 
     def _dead_holders(self) -> list[ColumnElement[bool]]:
-        query = select(runs.c.holder).where(runs.c.agent == self._agent, _OPEN)
         with self._database.read() as connection:
-            holders = set(connection.execute(query).scalars())
-        return [runs.c.holder == each for each in holders if not self._database.is_alive(each)]
+            holders = _HOLDERS.rows(connection, {"agent": self._agent})
+        return [runs.c.holder == each for (each,) in holders if not self._database.is_alive(each)]
 
     def _places(self, *conditions: ColumnElement[bool]) -> list[Place]:
         query = select(runs.c.id, runs.c.user, runs.c.conversation).where(

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import replace
 from difflib import get_close_matches
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 
 from selfmod.authority.owner_functions import OwnerFunction
@@ -44,9 +44,12 @@ class ToolSet:
                 raise ConfigError(
                     f"no tool is named {key}. Did you mean {meant[0]}? If not, list both.", place
                 )
-        # The same bundles from one generation to the next, so that what is cached about them holds.
-        self._bundle = lru_cache(maxsize=MAX_TOOLS)(partial(make_bundle, self.owned))
         self._catalogs = IdentityCache(self._sort)
+
+    @cached_property
+    def _bundle(self) -> Callable[..., Bundle]:
+        """The same bundles from one generation to the next, so that what is cached about them holds."""
+        return lru_cache(maxsize=MAX_TOOLS)(partial(make_bundle, self.owned))
 
     def catalogs(self, tree: Tree | None = None) -> dict[str | None, Catalog]:
         """The shared one, under None, and that of each user who has tools of their own."""
