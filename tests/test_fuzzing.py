@@ -24,7 +24,7 @@ from selfmod.features.tools.duplicates import shape_of
 from selfmod.features.tools.source import read_tool
 from selfmod.features.triggers import webhooks
 from selfmod.features.yaml_files import read_settings
-from selfmod.models.embedded.task_templates import frame_of, values_in
+from selfmod.models.embedded.task_templates import template_of, values_in
 from selfmod.models.hosted import parse_spec
 from selfmod.server.manifests.yaml_edit import rewritten
 
@@ -89,7 +89,7 @@ def signature(text):
 
 def frames(text):
     tasks = text.split("|")
-    assert (frame := frame_of(tasks)) is None or all(values_in(frame, task) for task in tasks)
+    assert (frame := template_of(tasks)) is None or all(values_in(frame, task) for task in tasks)
 
 
 def grade(text):

@@ -11,6 +11,8 @@ import termios
 import time
 from contextlib import contextmanager
 
+import pytest
+
 from selfmod.core.paths import history_path
 from tests.support.agents import ADD, COMMAND, NAP, constant, selfmod
 from tests.support.provider import KEY, SPECS, Provider, Turn
@@ -78,6 +80,7 @@ def test_markdown_editing_and_interrupting(home):
     assert history.read_text().startswith('"one\\ntwo\\nthree"\n') and KEY not in history.read_text()
 
 
+@pytest.mark.slow
 def test_an_objective_waits_in_the_background_and_outlives_the_chat(tmp_path):
     manifest = tmp_path / "a.agent"
     manifest.write_text('version: "1.0"\nname: a\nexecution_mode: open\napproval: always\n')
@@ -109,6 +112,7 @@ def test_piped_commands_and_repeated_undo():
     assert "-return 1\n+return 2" in done.stderr and "No change is left" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_pause_holds_across_a_restart():
     naps = [Turn(calls=[("nap", {"seconds": 0.3 + n / 1000})]) for n in range(40)]
     with Provider([creating(NAP), *naps]) as provider:

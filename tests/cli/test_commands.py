@@ -13,6 +13,7 @@ def as_json(*arguments, **options):
     return json.loads(selfmod(*arguments, "--json", **options).stdout)
 
 
+@pytest.mark.slow
 def test_from_init_to_rollback(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert selfmod("init", "adder", "--model", SPECS["chat"]).returncode == 0
@@ -44,6 +45,7 @@ def test_from_init_to_rollback(tmp_path, monkeypatch):
     ]
 
 
+@pytest.mark.slow
 def test_run_json_and_a_task_from_standard_input():
     with Provider([CREATE, "42"]) as provider:
         run = as_json("run", "-", "--model", SPECS["anthropic"], env=provider.env, input="40 + 2?")
@@ -56,6 +58,7 @@ def test_chat_keeps_one_conversation():
     assert chat.stdout == "1 so far\n3 so far\n"
 
 
+@pytest.mark.slow
 def test_a_missing_key_says_what_to_set(monkeypatch):
     monkeypatch.delenv("ANTHROPIC_API_KEY", raising=False)
     monkeypatch.delenv("ANTHROPIC_AUTH_TOKEN", raising=False)
@@ -66,6 +69,7 @@ def test_a_missing_key_says_what_to_set(monkeypatch):
     assert "ANTHROPIC_API_KEY" in run.stderr
 
 
+@pytest.mark.slow
 def test_doctor_reports_each_part():
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

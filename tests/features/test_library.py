@@ -40,6 +40,7 @@ async def found(process, query):
     return [tool["name"] for tool in json.loads((await process.call("find_tools", {"query": query})).text)]
 
 
+@pytest.mark.slow
 async def test_a_copy_is_refused_and_requests_stay_one_size_among_a_thousand_tools(agent, tmp_path):
     turns = [
         call("find_tools", query="k0999"),
