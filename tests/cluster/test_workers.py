@@ -225,10 +225,9 @@ def test_a_suspended_agent_frees_its_slots_and_waiting_runs_say_so(fleet):
 
     fleet.command("pause", "-a", busy, looping)
     fleet.command("resume", "-a", busy, "--discard")
-    assert fleet.query("SELECT id, status FROM runs WHERE agent = 'busy' ORDER BY position") == [
-        (looping, "stopped"),
-        (queued, "waiting"),
-    ]
+    # The next run is marked once a worker comes to it.
+    statuses = "SELECT id, status FROM runs WHERE agent = 'busy' ORDER BY position"
+    wait_for(lambda: fleet.query(statuses) == [(looping, "stopped"), (queued, "waiting")])
 
 
 def test_schedules_go_on_when_temporal_has_lost_its_state(tmp_path, postgres):
